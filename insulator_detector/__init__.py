@@ -1,0 +1,1 @@
+"""Find damaged power-line and railway insulators in camera frames."""

@@ -1,0 +1,1 @@
+"""From pixels to boxes: the model file, the backends and the Detector."""

@@ -1,0 +1,36 @@
+"""What a detector finds, and the classes that it tells apart."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Role = Literal["asset", "defect"]
+
+
+@dataclass(frozen=True)
+class ObjectClass:
+    """A class and its role: an asset is inspected, and a defect lies on one."""
+
+    name: str
+    role: Role
+
+
+INSULATOR_CLASSES = (
+    ObjectClass("insulator", "asset"),
+    ObjectClass("broken", "defect"),
+    ObjectClass("flashover", "defect"),
+)
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The boxes of one image, best score first."""
+
+    boxes_xyxy: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    class_ids: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.scores)

@@ -1,0 +1,1 @@
+"""Labelled data sets, accuracy metrics and their plots."""

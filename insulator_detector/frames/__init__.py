@@ -1,0 +1,1 @@
+"""Camera frames: encodings and photo files, turned into BGR pixels."""

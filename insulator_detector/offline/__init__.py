@@ -1,0 +1,1 @@
+"""Training, pruning and export: the only part that imports torch."""

@@ -1,0 +1,1 @@
+"""The detection networks, assembled from shared blocks."""

@@ -1,0 +1,1 @@
+"""Settings, and a frame's way from its source to its results."""

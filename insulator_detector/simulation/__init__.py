@@ -1,0 +1,1 @@
+"""Rendered, synthetic scenes with their ground truth."""
