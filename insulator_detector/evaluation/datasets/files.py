@@ -1,0 +1,54 @@
+"""Finding and reading a data set's files, which were often written on another machine."""
+
+from pathlib import Path, PureWindowsPath
+
+from insulator_detector.errors import InputError
+from insulator_detector.frames.photos import list_photos
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a file, or say why not."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """Give the number and text of each line that is neither blank nor a comment."""
+    try:
+        lines = read_bytes(path).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    stripped = enumerate((line.strip() for line in lines), 1)
+    return [(number, line) for number, line in stripped if line and not line.startswith("#")]
+
+
+def locate(written: str, *folders: Path) -> Path | None:
+    """Find a path as written in a data set, which may have moved since, under `folders`.
+
+    Leading parts are dropped until the rest exists. That also reads Roboflow's
+    `../train/images`, which means `train/images`.
+    """
+    parts = PureWindowsPath(written).parts
+    tails = [Path(written.replace("\\", "/"))] + [Path(*parts[n:]) for n in range(1, len(parts))]
+    for tail in tails:
+        # `images` alone holds every split, so it cannot stand for `val/images`.
+        if tail is tails[0] or str(tail).lower() != "images":
+            for folder in folders:
+                if (folder / tail).exists():
+                    return folder / tail
+    return None
+
+
+def photos_in(source: Path) -> list[Path]:
+    """List the photos under a folder, or those that a text file names, one to a line."""
+    if source.is_dir():
+        return list_photos(source)
+    photos = []
+    for number, line in read_lines(source):
+        photo = locate(line.strip('"'), source.parent)
+        if photo is None:
+            raise InputError(f"{source}:{number}: no photo at {line}; correct or delete the line")
+        photos.append(photo)
+    return photos

@@ -1,0 +1,166 @@
+"""Average precision as COCO defines it, arranged so that resampling the photos is cheap.
+
+Boxes are matched once. A bootstrap sample is then only a weight for each photo.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insulator_detector.detection.detections import Detections
+from insulator_detector.evaluation.datasets import LabelledImage
+
+Floats = NDArray[np.float64]
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALL_POINTS = np.linspace(0.0, 1.0, 101)
+MAX_BOXES_PER_CLASS = 100
+ANY_AREA_PX2 = (0.0, np.inf)
+SIZES_PX2 = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**2, np.inf)}
+
+
+@dataclass(frozen=True)
+class AveragePrecisions:
+    """AP by class id. A class with no true box has NaN, and stays out of the means."""
+
+    ap50: Floats
+    ap50_95: Floats
+
+    @property
+    def map50(self) -> float:
+        """Mean AP at IoU 0.5."""
+        return float(mean_over_classes(self.ap50))
+
+    @property
+    def map50_95(self) -> float:
+        """Mean AP over IoU 0.5 to 0.95."""
+        return float(mean_over_classes(self.ap50_95))
+
+
+@dataclass(frozen=True)
+class ClassMatches:
+    """One class's predictions from all photos, best first, judged at each IoU threshold."""
+
+    scores: NDArray[np.float32]
+    photo_ids: NDArray[np.int64]
+    true: NDArray[np.bool_]  # (thresholds, predictions)
+    false: NDArray[np.bool_]  # neither true nor false: outside the size range
+    truths_per_photo: NDArray[np.int64]
+
+    def precisions(self, weights: Floats | None = None) -> Floats:
+        """Give precision (thresholds, RECALL_POINTS), each photo counted `weights` times."""
+        if weights is None:
+            weights = np.ones(len(self.truths_per_photo))
+        truths = weights @ self.truths_per_photo
+        curves = np.full((len(self.true), len(RECALL_POINTS)), np.nan)
+        if truths:
+            counted = weights[self.photo_ids]
+            for curve, true, false in zip(curves, self.true, self.false, strict=True):
+                # Precision peaks only at true boxes, so the false ones need just be counted.
+                hits = np.flatnonzero(true)
+                found = np.cumsum(counted[hits])
+                wrong = np.cumsum(counted * false)[hits]
+                precision = np.append(found / np.maximum(found + wrong, 1), 0.0)
+                envelope = np.maximum.accumulate(precision[::-1])[::-1]
+                curve[:] = envelope[np.searchsorted(found / truths, RECALL_POINTS)]
+        return curves
+
+
+def mean_over_classes(values: Floats) -> Floats:
+    """Average the last axis over the classes that have a value; NaN where none has."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis=-1) / np.isfinite(values).sum(axis=-1))
+
+
+def box_areas(boxes_xyxy: NDArray[np.float32]) -> Floats:
+    """Give each box's area."""
+    boxes = boxes_xyxy.astype(np.float64)
+    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+
+
+def box_overlaps(first: NDArray[np.float32], second: NDArray[np.float32]) -> Floats:
+    """Give the area that each of `first` shares with each of `second`."""
+    a, b = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    return np.asarray(sides.clip(min=0).prod(axis=-1))
+
+
+def box_ious(first: NDArray[np.float32], second: NDArray[np.float32]) -> Floats:
+    """Give the IoU of each of `first` with each of `second`."""
+    shared = box_overlaps(first, second)
+    return shared / np.maximum(box_areas(first)[:, None] + box_areas(second) - shared, 1e-12)
+
+
+def assign(
+    ious: Floats, thresholds: Sequence[float] | Floats, last_resort: NDArray[np.bool_] | None = None
+) -> NDArray[np.int64]:
+    """Give each prediction (a row, best first) the free true box that it overlaps most.
+
+    Returns (thresholds, predictions) indices of true boxes, -1 for none. The true boxes in
+    `last_resort` are taken only when no other fits.
+    """
+    limits = np.asarray(thresholds)[:, None]
+    predictions, truths = ious.shape
+    assigned = np.full((len(limits), predictions), -1, np.int64)
+    free = np.ones((len(limits), truths), bool)
+    merits = ious if last_resort is None else ious + 2.0 * ~last_resort
+    for row in np.flatnonzero((ious >= limits.min()).any(axis=1)):
+        merit = np.where(free & (ious[row] >= limits), merits[row], -1.0)
+        best = truths - 1 - merit[:, ::-1].argmax(axis=1)  # COCO gives a tie to the later box
+        fits = merit.max(axis=1) >= 0
+        assigned[fits, row] = best[fits]
+        free[fits, best[fits]] = False
+    return assigned
+
+
+def match_class(
+    predictions: Sequence[Detections],
+    truths: Sequence[LabelledImage],
+    class_id: int,
+    area_px2: tuple[float, float] = ANY_AREA_PX2,
+    thresholds: Sequence[float] | Floats = IOU_THRESHOLDS,
+) -> ClassMatches:
+    """Judge every prediction of one class against the true boxes within a range of areas."""
+
+    def out_of_range(boxes: NDArray[np.float32]) -> NDArray[np.bool_]:
+        areas = box_areas(boxes)
+        return (areas < area_px2[0]) | (areas > area_px2[1])
+
+    nothing = np.zeros((len(thresholds), 0), bool)
+    scores, true, false = [np.zeros(0, np.float32)], [nothing], [nothing]
+    counts = []
+    for found, image in zip(predictions, truths, strict=True):
+        mine = np.flatnonzero(found.class_ids == class_id)
+        mine = mine[np.argsort(-found.scores[mine], kind="stable")][:MAX_BOXES_PER_CLASS]
+        boxes, true_boxes = found.boxes_xyxy[mine], image.boxes_xyxy[image.class_ids == class_id]
+        ignored = out_of_range(true_boxes)
+        assigned = assign(box_ious(boxes, true_boxes), thresholds, ignored)
+        scores.append(found.scores[mine])
+        true.append(np.append(~ignored, False)[assigned])
+        false.append((assigned < 0) & ~out_of_range(boxes))
+        counts.append(np.count_nonzero(~ignored))
+    photo_ids = np.repeat(np.arange(len(counts)), [len(part) for part in scores[1:]])
+    all_scores = np.concatenate(scores)
+    order = np.argsort(-all_scores, kind="stable")
+    return ClassMatches(
+        all_scores[order],
+        photo_ids[order],
+        np.ascontiguousarray(np.hstack(true)[:, order]),
+        np.ascontiguousarray(np.hstack(false)[:, order]),
+        np.array(counts, np.int64),
+    )
+
+
+def average_precisions(
+    predictions: Sequence[Detections],
+    truths: Sequence[LabelledImage],
+    class_count: int,
+    area_px2: tuple[float, float] = ANY_AREA_PX2,
+) -> AveragePrecisions:
+    """Score one `Detections` for each labelled photo."""
+    curves = np.stack(
+        [match_class(predictions, truths, c, area_px2).precisions() for c in range(class_count)]
+    )
+    return AveragePrecisions(curves[:, 0].mean(axis=1), curves.mean(axis=(1, 2)))
