@@ -1,0 +1,30 @@
+"""The `insulator-detector` command. Each subcommand imports what it needs when it runs."""
+
+import logging
+import sys
+
+import typer
+
+from insulator_detector.errors import DetectorError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _describe() -> None:
+    """Find damaged power-line and railway insulators."""
+
+
+# One line a command, in the order of the help page: app.command()(detect)
+
+
+def main() -> None:
+    """Run a command. Expected failures end in one line on standard error."""
+    log = logging.getLogger("insulator_detector")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="insulator-detector")
+    except (DetectorError, OSError) as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

@@ -1,0 +1,46 @@
+"""From a graph's candidate boxes to detections: thresholds, then class-aware suppression."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.letterbox import Placement
+
+MAX_DETECTIONS = 300
+MAX_IOU = 0.6
+
+
+def suppress(
+    boxes_xyxy: NDArray[np.float32],
+    scores: NDArray[np.float32],
+    thresholds: Sequence[float] | NDArray[np.float32] | float,
+    placement: Placement | None = None,
+    *,
+    max_iou: float = MAX_IOU,
+) -> Detections:
+    """The detections among one image's candidates: boxes (K, 4) and scores (K, classes).
+
+    Classes never compete, since a defect lies inside its insulator and both must survive.
+    With a placement, boxes come back in source pixels, less those wholly in the padding.
+    """
+    passed = scores >= np.asarray(thresholds, np.float32)
+    candidates, class_ids = np.divmod(np.flatnonzero(passed), scores.shape[1])
+    boxes, found = boxes_xyxy[candidates], scores[candidates, class_ids]
+
+    boxes_xywh = boxes.astype(np.float64)
+    boxes_xywh[:, 2:] -= boxes_xywh[:, :2]
+    survives = np.zeros(len(found), bool)
+    for class_id in set(class_ids.tolist()):
+        members = np.flatnonzero(class_ids == class_id)
+        kept = cv2.dnn.NMSBoxes(boxes_xywh[members], found[members], 0.0, max_iou)  # type: ignore[arg-type]
+        survives[members[np.asarray(kept, np.intp)]] = True
+
+    if placement is not None:
+        boxes = placement.to_source(boxes)
+    survives &= (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    order = np.flatnonzero(survives)
+    order = order[np.argsort(-found[order], kind="stable")[:MAX_DETECTIONS]]
+    return Detections(boxes[order], found[order], class_ids[order])
