@@ -26,7 +26,8 @@ THUMBNAIL_PX = 128
 DISC_PX = 64
 RINGS, ANGLES, HARMONICS = 12, 96, 16
 FILL_TOLERANCE = 6
-MIN_SIGNATURE_COSINE = 0.6
+CAMERA_ASPECTS = (4 / 3, 3 / 2, 16 / 9)
+MIN_SIGNATURE_COSINE = 0.5
 MIN_CORRELATION = 0.85
 MAX_CANDIDATES = 32
 BLOCK_ELEMENTS = 1 << 23
@@ -91,9 +92,13 @@ def photo_rings(grey: NDArray[Any]) -> list[NDArray[np.int8]]:
     height, width = grey.shape
     side = min(height, width)
     frames = [(side, side)]
+    content = _content_diameter(grey)
     if max(height, width) > 1.02 * side:
         frames.append((width, height))  # matches copies that were stretched to another shape
-    content = _content_diameter(grey)
+    elif content > 0.8 * side:
+        # A square with only its corners filled may have been turned first and squeezed after.
+        for narrow in (round(side / aspect) for aspect in CAMERA_ASPECTS):
+            frames += [(narrow, side), (side, narrow)]
     if 0.3 * side < content < 0.95 * side:
         frames.append((content, content))  # matches the original of a padded copy
     centre = (width - 1) / 2, (height - 1) / 2
