@@ -1,0 +1,57 @@
+# Everything installs into $(VENV). Nothing here needs root or a ROS install.
+PYTHON ?= python3
+VENV ?= .venv
+DEMO_OUT ?= runs/demo
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# A ROS install that the shell has sourced must not mix with the one in $(VENV).
+unexport AMENT_PREFIX_PATH CMAKE_PREFIX_PATH PYTHONPATH RMW_IMPLEMENTATION
+ifneq ($(findstring /opt/ros/,$(LD_LIBRARY_PATH)),)
+unexport LD_LIBRARY_PATH
+endif
+
+.PHONY: help setup demo test lint docs
+
+help:
+	@echo "make demo    run a camera and the node as ROS 2 processes; PHOTOS=dir takes real photos"
+	@echo "make setup   install everything, PyTorch included, into $(VENV)"
+	@echo "make test    run the tests; ARGS='-k node' goes to pytest"
+	@echo "make lint    run ruff, mypy and import-linter"
+	@echo "make docs    regenerate docs/parameters.md"
+
+setup: $(VENV)/.everything
+
+demo: $(VENV)/.vehicle
+	$(BIN)/python -m insulator_detector.ros.demo --out "$(DEMO_OUT)" \
+		$(if $(PHOTOS),--photos "$(PHOTOS)") $(if $(MODEL),--model "$(MODEL)")
+
+test: setup
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.vehicle
+	$(BIN)/python -m insulator_detector.pipeline.reference docs/parameters.md
+
+$(VENV)/.ros: requirements/ros-wheels.txt scripts/build_vision_msgs.sh $(wildcard scripts/vision_msgs/msg/*)
+	@test "$$(uname -sm)" = "Linux x86_64" || \
+		{ echo "ROS 2 wheels exist for x86_64 Linux only. On a Jetson, follow docs/jetson.md."; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) -r requirements/ros-wheels.txt
+	scripts/build_vision_msgs.sh $(VENV)
+	@touch $@
+
+$(VENV)/.vehicle: $(VENV)/.ros setup.py
+	$(PIP) --use-pep517 --editable ".[cpu]"
+	@touch $@
+
+$(VENV)/.everything: $(VENV)/.vehicle
+	@echo "Installing PyTorch and the test tools: several GB, some minutes"
+	$(PIP) --use-pep517 --editable ".[cpu,offline,tensorrt,test,lint]"
+	@touch $@

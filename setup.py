@@ -1,0 +1,79 @@
+"""Builds the package for both colcon (ament_python) and pip."""
+
+import os
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+NAME = "insulator_detector"
+MANIFEST = ElementTree.parse("package.xml")
+
+
+def matching(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
+
+
+data_files = [
+    ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+    (f"share/{NAME}", ["package.xml"]),
+    (f"share/{NAME}/launch", matching("launch/*.launch.py")),
+    (f"share/{NAME}/config", matching("config/*.yaml", "config/*.xml")),
+]
+if "COLCON" in os.environ:
+    # colcon puts entry points in lib/, for `ros2 run`, and only bin/ on the PATH.
+    data_files.append(("bin", ["scripts/insulator-detector"]))
+
+setup(
+    name=NAME,
+    version=MANIFEST.findtext("version"),
+    description=MANIFEST.findtext("description"),
+    license=MANIFEST.findtext("license"),
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    # models/ and config/ inside the package are links to the top-level folders.
+    package_data={
+        NAME: [
+            "models/*.onnx",
+            "models/*.safetensors",
+            "config/*.xml",
+            "config/*.yaml",
+            "config/recipes/*.yaml",
+        ]
+    },
+    include_package_data=False,
+    data_files=data_files,
+    zip_safe=False,
+    # OpenCV and the runtimes are extras, so that a Jetson keeps JetPack's own builds.
+    install_requires=[
+        "numpy>=1.21.5",
+        "nvidia-ml-py>=12",
+        "onnx>=1.17",
+        "Pillow>=9",
+        "PyYAML>=5.4",
+        "rich>=13",
+        "scipy>=1.8",
+        "typer>=0.15",
+    ],
+    extras_require={
+        "cpu": ["onnxruntime>=1.18", "opencv-python-headless>=4.8", "openvino>=2024.6"],
+        "tensorrt": ["cuda-bindings>=12.8"],
+        "offline": [
+            "lightning>=2.5",
+            "matplotlib>=3.5",
+            "safetensors>=0.4",
+            "timm>=1.0.15",
+            "torch>=2.9,<2.15",
+            "torch-pruning>=1.6",
+            "torchvision>=0.24,<0.30",
+        ],
+        "test": ["hypothesis", "matplotlib>=3.5", "pycocotools", "pytest"],
+        "lint": ["import-linter~=2.18", "mypy~=2.5.0", "ruff~=0.17.8", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"detector_node = {NAME}.ros.main:main",
+            f"insulator-detector = {NAME}.cli.app:main",
+        ]
+    },
+)
