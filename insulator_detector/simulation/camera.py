@@ -53,7 +53,7 @@ class PinholeCamera:
 
     def depth_m(self, points_m: Vectors) -> Vectors:
         """How far ahead of the camera each of the (..., 3) points lies."""
-        return (points_m - self.position_m) @ self.axes[2]
+        return np.asarray((points_m - self.position_m) @ self.axes[2])
 
     def project(self, points_m: Vectors) -> Vectors:
         """Pixels (..., 2) of points that lie beyond `NEAR_M`; the image's corner is (0, 0)."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from insulator_detector.simulation.camera import Bgr
 
 Field = NDArray[np.float32]
+DefectKind = Literal["missing", "stub", "chip", "flash"]
 
 REACH = 1.3
 """No part of a disc is further than this from its origin."""
@@ -66,7 +67,7 @@ class Defect:
     the first of its `perpendiculars`, `size` runs from 0 to 1, and `seed` fixes the outline.
     """
 
-    kind: Literal["missing", "stub", "chip", "flash"]
+    kind: DefectKind
     disc: int
     bearing_rad: float = 0.0
     size: float = 0.5

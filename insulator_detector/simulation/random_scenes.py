@@ -15,7 +15,7 @@ from insulator_detector.simulation.camera import (
     perpendiculars,
     unit,
 )
-from insulator_detector.simulation.discs import SHAPES, Defect, Finish
+from insulator_detector.simulation.discs import SHAPES, Defect, DefectKind, Finish
 from insulator_detector.simulation.scene import DiscString, Insulator
 from insulator_detector.simulation.steelwork import Members
 
@@ -77,7 +77,8 @@ def random_insulator(
     healthy_share: float,
 ) -> Insulator:
     """A single or twin string about a pixel, its discs `disc_px` wide there."""
-    middle_m = camera.unproject(*centre_px, camera.focal_px * 2 * DISC_RADIUS_M / disc_px)
+    x_px, y_px = centre_px
+    middle_m = camera.unproject(x_px, y_px, camera.focal_px * 2 * DISC_RADIUS_M / disc_px)
     to_camera = unit(camera.position_m - middle_m)
     lean = rng.normal(0, 0.07) if rng.random() < 0.4 else rng.uniform(-np.pi, np.pi)
     across = unit(
@@ -137,7 +138,7 @@ def _defects(
     first, second = perpendiculars(string.axis)
     to_camera = camera.position_m - string.first_disc_m
     facing_rad = math.atan2(to_camera @ second, to_camera @ first)
-    kinds = ("missing", "stub", "chip", "flash")
+    kinds: tuple[DefectKind, ...] = ("missing", "stub", "chip", "flash")
     defects: list[Defect] = []
     for disc in rng.permutation(in_view)[: rng.integers(1, 3 if glass or disc_px < 28 else 5)]:
         kind = kinds[rng.choice(4, p=weights / weights.sum())]

@@ -201,7 +201,10 @@ class _Painter:
                 points
                 for string in insulator
                 for centres in [string.centres_m()]
-                for points in (string.rims_m(centres), centres + 0.6 * string.pitch_m * string.axis)
+                for points in (
+                    string.rims_m(centres),
+                    centres + 0.75 * string.pitch_m * string.axis,
+                )
             ]
         )
         outline = self.camera.project(outline_m[self.camera.depth_m(outline_m) > NEAR_M])
@@ -232,7 +235,7 @@ class _Painter:
             return None
         if damage.outline is not None:
             return self._box(damage.outline, 0.0)
-        return self._box(pixels, 0.5 + 0.06 * np.ptp(pixels, axis=0).max())
+        return self._box(pixels, 0.5 + 0.08 * np.ptp(pixels, axis=0).max())
 
     def _in_frame(self, pixels: Vectors, margin_px: float = 0.0) -> NDArray[np.bool_]:
         return np.asarray(((pixels >= -margin_px) & (pixels < self.size + margin_px)).all(axis=1))

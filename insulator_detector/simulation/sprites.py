@@ -80,7 +80,9 @@ def render_disc(
     damaged[hit] = (surface.is_fracture | (burnt > 0.3))[0]
     damage_xy = np.stack([x[damaged], y[damaged]], axis=1)
     if broken is not None and broken.kind != "missing" and len(damage_xy):
-        damage_xy = np.vstack([damage_xy, _lost_rim(shape, broken) * np.float32([1, sine])])
+        damage_xy = np.vstack(
+            [damage_xy, _lost_rim(shape, broken) * np.array([1, sine], np.float32)]
+        )
 
     radius_px = min(view.radius_px * 1.15, traced_px)
     size = (
@@ -105,7 +107,7 @@ def _turned(x: Field, y: Field, angle_rad: float) -> tuple[Field, Field]:
 def _lost_rim(shape: DiscShape, defect: Defect) -> Field:
     """Where the rim used to be: labels of real chips take in the gap as well as its edge."""
     turn = np.linspace(0, 2 * np.pi, 48, dtype=np.float32)[None]
-    x, y = 0.95 * np.cos(turn), 0.95 * np.sin(turn)
+    x, y = np.array([np.cos(turn), np.sin(turn)], np.float32) * np.float32(0.95)
     lost = discs.sample(discs.fracture(defect, shape), *_turned(x, y, defect.bearing_rad)) > 0
     return np.stack([x[lost], y[lost]], axis=1)
 
@@ -194,8 +196,8 @@ def _burn(
 ) -> tuple[Field, Field]:
     """An arc's track from the cap outwards: a tan halo, then bleached, then a sooty core."""
     rng = np.random.default_rng(defect.seed)
-    length = 0.18 + 0.18 * defect.size
-    width = length * rng.uniform(0.5, 1.0)
+    length = 0.2 + 0.2 * defect.size
+    width = length * rng.uniform(0.55, 1.1)
     middle = min(shape.cap_radius + length * rng.uniform(0.9, 1.8), 0.85)
     ragged = discs.sample(discs.mottle(rng, 44), along, across)
     spread = np.hypot((along - middle) / length, across / width) + ragged * rng.uniform(0.03, 0.13)
@@ -207,7 +209,7 @@ def _burn(
     if heat > 0.25:
         bleached = np.clip((0.85 - spread) * rng.uniform(2, 9), 0, 1)
         glaze = _mix(glaze, _column((200, 228, 245)) * (1 + 0.05 * ragged), bleached)
-    if heat > 0.6 or pale:
+    if heat > (0.45 if pale else 0.68):
         soot = _column((70, 95, 120)) * rng.uniform(0.6, 1.4)
         glaze = _mix(glaze, soot, np.clip((rng.uniform(0.4, 0.68) - spread) * 9, 0, 1))
     return glaze, halo

@@ -20,8 +20,14 @@ from insulator_detector.simulation.camera import (
 
 _SUBPIXEL_BITS = 3
 # Lengthwise strips across a member: from, to (both -1 to 1), and how far the strip faces sideways.
-_ANGLE_STRIPS = ((-1.0, 1.0, -0.75), (-0.2, 1.0, 0.6))
-_ROUND_STRIPS = ((-1.0, 1.0, -0.9), (-0.65, 1.0, 0.9), (-0.65, 0.65, -0.4), (-0.1, 0.65, 0.35))
+_Strips = tuple[tuple[float, float, float], ...]
+_ANGLE_STRIPS: _Strips = ((-1.0, 1.0, -0.75), (-0.2, 1.0, 0.6))
+_ROUND_STRIPS: _Strips = (
+    (-1.0, 1.0, -0.9),
+    (-0.65, 1.0, 0.9),
+    (-0.65, 0.65, -0.4),
+    (-0.1, 0.65, 0.35),
+)
 
 
 @dataclass(frozen=True)
@@ -127,4 +133,4 @@ def draw_members(
 
 
 def _fixed_point(pixels: Vectors) -> NDArray[np.int32]:
-    return np.round(pixels * 2**_SUBPIXEL_BITS).astype(np.int32)
+    return np.asarray(np.round(pixels * 2**_SUBPIXEL_BITS), np.int32)

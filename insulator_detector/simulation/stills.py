@@ -38,7 +38,7 @@ def render_still(
     healthy_share: float = 0.3,
     max_insulators: int = 4,
 ) -> RenderedStill:
-    """Render at least one insulator; the same generator state gives the same picture.
+    """Render one or more insulators; the same generator state gives the same picture.
 
     `background` is a BGR photo of any size without insulators, of which a random part is used.
     Disc widths are drawn from `disc_px`, evenly in their logarithm: by default 8 to 130 px on
