@@ -27,6 +27,7 @@ class AveragePrecisions:
 
     ap50: Floats
     ap50_95: Floats
+    boxes: NDArray[np.int64]
 
     @property
     def map50(self) -> float:
@@ -132,9 +133,11 @@ def match_class(
     scores, true, false = [np.zeros(0, np.float32)], [nothing], [nothing]
     counts = []
     for found, image in zip(predictions, truths, strict=True):
-        mine = np.flatnonzero(found.class_ids == class_id)
+        labelled = class_id not in image.unlabelled_ids
+        mine = np.flatnonzero((found.class_ids == class_id) & labelled)
         mine = mine[np.argsort(-found.scores[mine], kind="stable")][:MAX_BOXES_PER_CLASS]
-        boxes, true_boxes = found.boxes_xyxy[mine], image.boxes_xyxy[image.class_ids == class_id]
+        boxes = found.boxes_xyxy[mine]
+        true_boxes = image.boxes_xyxy[(image.class_ids == class_id) & labelled]
         ignored = out_of_range(true_boxes)
         assigned = assign(box_ious(boxes, true_boxes), thresholds, ignored)
         scores.append(found.scores[mine])
@@ -160,7 +163,7 @@ def average_precisions(
     area_px2: tuple[float, float] = ANY_AREA_PX2,
 ) -> AveragePrecisions:
     """Score one `Detections` for each labelled photo."""
-    curves = np.stack(
-        [match_class(predictions, truths, c, area_px2).precisions() for c in range(class_count)]
-    )
-    return AveragePrecisions(curves[:, 0].mean(axis=1), curves.mean(axis=(1, 2)))
+    matches = [match_class(predictions, truths, c, area_px2) for c in range(class_count)]
+    curves = np.stack([match.precisions() for match in matches])
+    boxes = np.array([match.truths_per_photo.sum() for match in matches], np.int64)
+    return AveragePrecisions(curves[:, 0].mean(axis=1), curves.mean(axis=(1, 2)), boxes)

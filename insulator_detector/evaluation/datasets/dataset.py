@@ -1,5 +1,6 @@
 """A data set, whatever its layout on disk, and the checks that every label passes."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import photo_size
 
+SPLIT_NAMES = ("train", "val", "test")
 SPLIT_ALIASES = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 # Labelling tools let a box overhang the edge. Much more than this means other units or axes.
 MAX_OVERHANG = 0.1
@@ -20,13 +22,17 @@ Report = Callable[[str], None]
 
 @dataclass(frozen=True)
 class LabelledImage:
-    """A photo and its true boxes, in pixels after EXIF rotation."""
+    """A photo and its true boxes, in pixels after EXIF rotation.
+
+    A class in `unlabelled_ids` may be in the photo without a box, and is not scored on it.
+    """
 
     path: Path
     width: int
     height: int
     boxes_xyxy: NDArray[np.float32]
     class_ids: NDArray[np.int64]
+    unlabelled_ids: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Entry:
 
     photo: Path
     read_labels: Callable[[int, int, Report], Iterable[Label]]
+    coco_id: int | str | None = None
 
 
 def refuse(problem: str) -> None:
@@ -54,6 +61,26 @@ def refuse(problem: str) -> None:
 def split_name(name: str) -> str:
     """Spell a split as `train`, `val` or `test` where it is one of those."""
     return SPLIT_ALIASES.get(name.lower(), name.lower())
+
+
+def split_among(*names: str) -> str:
+    """Find the split in names such as `instances_val2017` or `obj_Test_data`; else `train`."""
+    words = map(split_name, re.findall("[a-z]+", " ".join(names).lower()))
+    return next((word for word in words if word in SPLIT_NAMES), "train")
+
+
+def check_labelled_size(where: str, labelled: tuple[object, object], size: tuple[int, int]) -> None:
+    """Refuse pixel labels drawn on a photo of another size, or before it was turned upright."""
+    try:
+        width, height = (round(float(str(side))) for side in labelled)
+    except (ValueError, OverflowError):
+        return  # the size is optional
+    if width and height and (width, height) != size:
+        turned = "its EXIF rotation" if (height, width) == size else "resizing"
+        raise InputError(
+            f"{where} was labelled at {width}x{height}, but the photo is {size[0]}x{size[1]} "
+            f"after {turned}; use the photo as it was labelled, or label it again"
+        )
 
 
 @dataclass(frozen=True)
@@ -69,28 +96,33 @@ class Dataset:
     unlabelled: frozenset[str] = frozenset()
     # From a name in the files to its class id; None drops the class's boxes.
     ids: Mapping[str, int | None] | None = field(default=None, repr=False)
+    coco_categories: Mapping[int | str, str] = field(default_factory=dict, repr=False)
 
     @property
     def splits(self) -> tuple[str, ...]:
         """The names of the splits present."""
-        return tuple(self.finders)
+        return tuple(name for name in SPLIT_NAMES if name in self.finders)
 
     def photos(self, name: str) -> list[Path]:
         """List a split's photos without reading them."""
-        return [entry.photo for entry in self._entries(name)]
+        return [entry.photo for entry in self.entries(name)]
 
     def split(self, name: str, report: Report = refuse) -> list[LabelledImage]:
         """Read a split. With a `report` that returns, bad labels and photos are left out."""
         ids = self._ids()
+        unlabelled_ids = frozenset(map(self.class_names.index, self.unlabelled))
         images = []
-        for entry in self._entries(name):
+        for entry in self.entries(name):
             try:
                 width, height = photo_size(entry.photo)
                 labels = list(entry.read_labels(width, height, report))
             except InputError as error:
                 report(str(error))
             else:
-                images.append(_checked(entry.photo, width, height, labels, ids, report))
+                boxes, class_ids = _checked(labels, width, height, ids, report)
+                images.append(
+                    LabelledImage(entry.photo, width, height, boxes, class_ids, unlabelled_ids)
+                )
         return images
 
     def for_classes(
@@ -127,7 +159,8 @@ class Dataset:
     def _ids(self) -> Mapping[str, int | None]:
         return self.ids or {name: index for index, name in enumerate(self.class_names)}
 
-    def _entries(self, name: str) -> Sequence[Entry]:
+    def entries(self, name: str) -> Sequence[Entry]:
+        """List a split's photos, with their labels still unread."""
         find = self.finders.get(split_name(name))
         if find is None:
             raise InputError(
@@ -137,13 +170,8 @@ class Dataset:
 
 
 def _checked(
-    photo: Path,
-    width: int,
-    height: int,
-    labels: Iterable[Label],
-    ids: Mapping[str, int | None],
-    report: Report,
-) -> LabelledImage:
+    labels: Iterable[Label], width: int, height: int, ids: Mapping[str, int | None], report: Report
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     # A dict keeps the order and drops a repeated box, which no detector could find twice.
     rows: dict[tuple[float, ...], None] = {}
     for label in labels:
@@ -160,4 +188,4 @@ def _checked(
         elif (class_id := ids[label.class_name]) is not None:
             rows[(class_id, *clipped)] = None
     table = np.array(list(rows), np.float32).reshape(-1, 5)
-    return LabelledImage(photo, width, height, table[:, 1:].copy(), table[:, 0].astype(np.int64))
+    return table[:, 1:].copy(), table[:, 0].astype(np.int64)

@@ -1,6 +1,8 @@
 """Finding and reading a data set's files, which were often written on another machine."""
 
+import json
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import list_photos
@@ -12,6 +14,16 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
+def read_json(path: Path) -> Any:
+    """Parse a JSON file, or name the line where it breaks."""
+    try:
+        return json.loads(read_bytes(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: {error.msg}; it must be valid JSON") from error
+    except (UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON in UTF-8; save it as that") from error
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

@@ -12,15 +12,17 @@ from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets.dataset import (
     MAX_OVERHANG,
     SPLIT_ALIASES,
+    SPLIT_NAMES,
     Dataset,
     Entry,
     Label,
     Report,
+    split_among,
     split_name,
 )
 from insulator_detector.evaluation.datasets.files import locate, photos_in, read_bytes, read_lines
 
-SPLIT_KEYS = ("train", "val", "test", *SPLIT_ALIASES)
+SPLIT_KEYS = (*SPLIT_NAMES, *SPLIT_ALIASES)
 NAME_FILES = ("classes.txt", "obj.names")
 YAML_NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -50,15 +52,12 @@ def load_yolo(path: Path) -> Dataset:
     return Dataset(path, names, finders, unlabelled)
 
 
-def load_yolo_folder(names_file: Path) -> Dataset:
+def load_yolo_folder(root: Path, names_file: Path) -> Dataset:
     """Read a labelling tool's export, which lists its classes in a text file and has no YAML."""
     names = _distinct(names_file, [line for _, line in read_lines(names_file)])
-    root = names_file.parent
     splits: dict[str, list[Path]] = {}
     for photo in photos_in(root):
-        # CVAT calls its folders obj_train_data, obj_Validation_data and so on.
-        words = "_".join(photo.parent.relative_to(root).parts).lower().split("_")
-        name = next((split_name(word) for word in words if word in SPLIT_KEYS), "train")
+        name = split_among(*photo.relative_to(root).parts[:-1], root.name)
         splits.setdefault(name, []).append(photo)
     if not splits:
         raise InputError(f"{root} holds no photos; put them in {root / 'images'}")
