@@ -5,6 +5,10 @@ import sys
 
 import typer
 
+from insulator_detector.cli.detect import detect
+from insulator_detector.cli.engine import engine
+from insulator_detector.cli.info import info
+from insulator_detector.cli.options import print_error
 from insulator_detector.errors import DetectorError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,7 +19,10 @@ def _describe() -> None:
     """Find damaged power-line and railway insulators."""
 
 
-# One line a command, in the order of the help page: app.command()(detect)
+# One line a command, in the order of the help page.
+app.command()(detect)
+app.command()(info)
+app.command()(engine)
 
 
 def main() -> None:
@@ -27,4 +34,5 @@ def main() -> None:
     try:
         app(prog_name="insulator-detector")
     except (DetectorError, OSError) as error:
-        sys.exit(f"error: {' '.join(str(error).splitlines())}")
+        print_error(error)
+        sys.exit(1)

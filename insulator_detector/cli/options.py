@@ -18,6 +18,11 @@ JsonOption = Annotated[
 ]
 
 
+def print_error(error: Exception) -> None:
+    """Write an expected failure to standard error, as one line."""
+    typer.echo(f"error: {' '.join(str(error).splitlines())}", err=True)
+
+
 def print_json(result: Any) -> None:
     """Write a command's result to standard output."""
     typer.echo(json.dumps(result, indent=2, allow_nan=False))

@@ -12,8 +12,10 @@ from google.protobuf.message import DecodeError
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.detection.detections import ObjectClass, Role
+from insulator_detector.detection.graph_forms import stored_tensors
 from insulator_detector.detection.known_answer import Answer, Candidate, KnownAnswer, Precision
 from insulator_detector.detection.letterbox import InputShape
+from insulator_detector.detection.suppression import MAX_IOU
 from insulator_detector.errors import InputError
 from insulator_detector.resources import MODELS_DIR
 
@@ -73,12 +75,22 @@ class ModelMetadata:
 
 
 @dataclass(frozen=True)
+class Conventions:
+    """What happens on either side of the graph. The defaults are those of our own models."""
+
+    antialias: bool = True
+    max_iou: float = MAX_IOU
+    best_class_only: bool = False
+
+
+@dataclass(frozen=True)
 class ModelFile:
     """A model as it was read: the graph, and its checked metadata."""
 
     path: Path
     graph: onnx.ModelProto
     metadata: ModelMetadata
+    conventions: Conventions = Conventions()
 
 
 def shipped_models() -> list[str]:
@@ -124,7 +136,7 @@ def read_graph(path: Path) -> onnx.ModelProto:
         graph = onnx.ModelProto()
     if not graph.graph.node:
         raise InputError(f"{path} is not a whole ONNX model; copy or export it again")
-    if any(t.data_location == onnx.TensorProto.EXTERNAL for t in graph.graph.initializer):
+    if any(t.data_location == onnx.TensorProto.EXTERNAL for t in stored_tensors(graph.graph)):
         raise InputError(f"{path} keeps its weights in another file; export it as a single file")
     return graph
 

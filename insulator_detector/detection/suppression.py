@@ -20,6 +20,7 @@ def suppress(
     placement: Placement | None = None,
     *,
     max_iou: float = MAX_IOU,
+    best_class_only: bool = False,
 ) -> Detections:
     """The detections among one image's candidates: boxes (K, 4) and scores (K, classes).
 
@@ -28,6 +29,9 @@ def suppress(
     """
     passed = scores >= np.asarray(thresholds, np.float32)
     candidates, class_ids = np.divmod(np.flatnonzero(passed), scores.shape[1])
+    if best_class_only:
+        is_best = scores[candidates].argmax(axis=1) == class_ids
+        candidates, class_ids = candidates[is_best], class_ids[is_best]
     boxes, found = boxes_xyxy[candidates], scores[candidates, class_ids]
 
     boxes_xywh = boxes.astype(np.float64)

@@ -1,0 +1,139 @@
+"""The front door: a BGR image in, boxes in its own pixels out."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insulator_detector.detection.backends.choice import choose_backend
+from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.letterbox import best_shape, letterbox_into
+from insulator_detector.detection.loading import load_model
+from insulator_detector.detection.suppression import suppress
+from insulator_detector.errors import BackendError, InputError
+
+MinScore = float | Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class StageTimings:
+    """Where one call of `Detector.detect` spent its time."""
+
+    preprocess_ms: float = 0.0
+    inference_ms: float = 0.0
+    postprocess_ms: float = 0.0
+
+
+class Detector:
+    """Runs one model on the best backend of this machine.
+
+    Every input shape is built, and checked against the model's known answer, before the
+    constructor returns. `min_score` is one threshold for all classes, thresholds by class name,
+    or None for the model's own. `threads` limits a CPU backend.
+    """
+
+    def __init__(
+        self,
+        model: str | Path = "fs-yolo",
+        *,
+        backend: str = "auto",
+        min_score: MinScore = None,
+        threads: int | None = None,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError(f"threads is {threads}; give 1 or more, or leave it out")
+        choice = choose_backend(backend)
+        file = load_model(model, on_cpu=choice.on_cpu)
+        self.model_path = file.path
+        self.metadata = file.metadata
+        self.classes = file.metadata.classes
+        self.class_names = file.metadata.class_names
+        self.min_score = min_score
+
+        compiled = choice.compile(file, threads)
+        self.backend = choice.name
+        self.backend_reason = choice.reason
+        # What is computed, which is not always what the file stores.
+        self.precision = compiled.precision
+        # Reasons why this detector is slower than it should be; each was also logged.
+        self.warnings = choice.warnings + compiled.warnings
+        # Of the latest call.
+        self.timings = StageTimings()
+        self._conventions = file.conventions
+        self._sessions = compiled.sessions
+        self._lock = threading.Lock()
+
+    @property
+    def min_score(self) -> MinScore:
+        """May be set at any time, from any thread. A bad value changes nothing."""
+        return self._min_score
+
+    @min_score.setter
+    def min_score(self, value: MinScore) -> None:
+        thresholds = dict(zip(self.class_names, self.metadata.thresholds, strict=True))
+        if isinstance(value, Mapping):
+            for name in value.keys() - thresholds.keys():
+                raise InputError(f"the model has no class {name!r}; use {', '.join(thresholds)}")
+            thresholds.update(value)
+        elif value is not None:
+            thresholds = dict.fromkeys(thresholds, value)
+        for threshold in thresholds.values():
+            if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+                raise InputError(f"a minimum score of {threshold!r} is not a number from 0 to 1")
+        self._thresholds = tuple(map(float, thresholds.values()))
+        self._min_score = value
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The threshold now in force for each class."""
+        return dict(zip(self.class_names, self._thresholds, strict=True))
+
+    def detect(self, image: NDArray[np.uint8]) -> Detections:
+        """Find objects in a (height, width, 3) uint8 BGR image. Concurrent calls take turns."""
+        _check_image(image)
+        conventions = self._conventions
+        with self._lock:
+            started = time.perf_counter()
+            session = self._sessions[best_shape(self._sessions, *image.shape[:2])]
+            placement = letterbox_into(session.images[0], image, antialias=conventions.antialias)
+            prepared = time.perf_counter()
+            boxes, scores = session.run()
+            inferred = time.perf_counter()
+            # NaN passes no threshold, so an overflow would read as a line without defects.
+            if np.isnan(scores.max()):
+                raise BackendError(
+                    f"{self.backend} gave NaN scores in {self.precision}, so this frame was not "
+                    "examined; if it recurs, export the model in FP32"
+                )
+            found = suppress(
+                boxes[0],
+                scores[0],
+                self._thresholds,
+                placement,
+                max_iou=conventions.max_iou,
+                best_class_only=conventions.best_class_only,
+            )
+            self.timings = StageTimings(
+                1e3 * (prepared - started),
+                1e3 * (inferred - prepared),
+                1e3 * (time.perf_counter() - inferred),
+            )
+        return found
+
+
+def _check_image(image: object) -> None:
+    if not isinstance(image, np.ndarray):
+        given = type(image).__name__
+    elif image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+        given = f"{image.dtype} of shape {image.shape}"
+    else:
+        return
+    raise InputError(
+        f"the image is {given}; give a (height, width, 3) uint8 BGR array, "
+        "such as insulator_detector.frames.photos.read_photo returns"
+    )
