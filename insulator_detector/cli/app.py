@@ -9,6 +9,7 @@ from insulator_detector.cli.detect import detect
 from insulator_detector.cli.engine import engine
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
+from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -23,6 +24,7 @@ def _describe() -> None:
 app.command()(detect)
 app.command()(info)
 app.command()(engine)
+app.command()(train)
 
 
 def main() -> None:

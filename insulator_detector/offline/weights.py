@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from insulator_detector.atomic import write_atomically
 from insulator_detector.detection.detections import ObjectClass
 from insulator_detector.errors import InputError
 from insulator_detector.resources import MODELS_DIR
@@ -37,9 +38,7 @@ def save_weights(network: Network, path: Path) -> None:
         "classes": [asdict(each) for each in network.classes],
     }
     tensors = {name: _compact(value) for name, value in network.state_dict().items()}
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(save(tensors, {_KEY: json.dumps(header)}))
-    partial.replace(path)
+    write_atomically(path, save(tensors, {_KEY: json.dumps(header)}))
 
 
 def load_weights(name_or_path: str | Path) -> Network:

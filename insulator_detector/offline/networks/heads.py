@@ -34,11 +34,11 @@ class Head(nn.Module):
         return boxes.unflatten(2, (4, BINS)), classes
 
 
-def _box_output(width: int) -> nn.Conv2d:
+def box_output(width: int) -> nn.Conv2d:
     return _output(width, 4 * BINS, 1.0)
 
 
-def _class_output(width: int, classes: int, stride: int) -> nn.Conv2d:
+def class_output(width: int, classes: int, stride: int) -> nn.Conv2d:
     """Starts out expecting five objects in a 640x640 picture."""
     return _output(width, classes, math.log(5 / classes / (640 / stride) ** 2))
 
@@ -84,14 +84,14 @@ def yolo11_head(widths: Sequence[int], classes: int) -> SeparateHead:
         [
             _Level(
                 nn.Sequential(Conv(width, 64, 3), Conv(64, 64, 3)),
-                _box_output(64),
+                box_output(64),
                 nn.Sequential(
                     Conv(width, width, 3, depthwise=True),
                     Conv(width, middle),
                     Conv(middle, middle, 3, depthwise=True),
                     Conv(middle, middle),
                 ),
-                _class_output(middle, classes, stride),
+                class_output(middle, classes, stride),
             )
             for width, stride in zip(widths, STRIDES, strict=True)
         ]
@@ -105,9 +105,9 @@ def plain_head(widths: Sequence[int], classes: int) -> SeparateHead:
         [
             _Level(
                 plain_convs(width, *box),
-                _box_output(box[-1]),
+                box_output(box[-1]),
                 plain_convs(width, *cls),
-                _class_output(cls[-1], classes, stride),
+                class_output(cls[-1], classes, stride),
             )
             for width, stride, (box, cls) in zip(widths, STRIDES, towers, strict=True)
         ]
@@ -154,8 +154,8 @@ class SharedHead(Head):
         self.shared = nn.Sequential(
             Conv(64, 64, 3, depthwise=True, norm=_group_norm), Conv(64, 64, norm=_group_norm)
         )
-        self.box_output = _box_output(64)
-        self.class_output = _class_output(64, classes, STRIDES[1])
+        self.box_output = box_output(64)
+        self.class_output = class_output(64, classes, STRIDES[1])
         self.scales = nn.Parameter(torch.ones(len(widths)))
         self.quality = nn.ModuleList(Dgqp() for _ in widths)
 
