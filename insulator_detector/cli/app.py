@@ -5,8 +5,10 @@ import sys
 
 import typer
 
+from insulator_detector.cli.audit import audit
 from insulator_detector.cli.detect import detect
 from insulator_detector.cli.engine import engine
+from insulator_detector.cli.evaluate import evaluate
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
 from insulator_detector.cli.train import train
@@ -24,7 +26,9 @@ def _describe() -> None:
 app.command()(detect)
 app.command()(info)
 app.command()(engine)
+app.command()(audit)
 app.command()(train)
+app.command()(evaluate)
 
 
 def main() -> None:

@@ -97,6 +97,8 @@ class Dataset:
     # From a name in the files to its class id; None drops the class's boxes.
     ids: Mapping[str, int | None] | None = field(default=None, repr=False)
     coco_categories: Mapping[int | str, str] = field(default_factory=dict, repr=False)
+    # Gives a line for each label file that lies among these photos' labels but has no photo.
+    find_strays: Callable[[Iterable[Path]], list[str]] = field(default=lambda _: [], repr=False)
 
     @property
     def splits(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The YOLO layout, as Ultralytics, Roboflow, CVAT, Label Studio and LabelImg write it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ def load_yolo(path: Path) -> Dataset:
     unlabelled = frozenset(_texts(path, "unlabelled", settings.get("unlabelled", [])))
     if unknown := unlabelled - set(names):
         raise InputError(f"{path}: unlabelled class '{min(unknown)}' is not in `names`; add it")
-    return Dataset(path, names, finders, unlabelled)
+    return Dataset(path, names, finders, unlabelled, find_strays=_strays)
 
 
 def load_yolo_folder(root: Path, names_file: Path) -> Dataset:
@@ -61,10 +61,11 @@ def load_yolo_folder(root: Path, names_file: Path) -> Dataset:
         splits.setdefault(name, []).append(photo)
     if not splits:
         raise InputError(f"{root} holds no photos; put them in {root / 'images'}")
-    return Dataset(root, names, {n: partial(_entries, p, names) for n, p in splits.items()})
+    finders = {name: partial(_entries, photos, names) for name, photos in splits.items()}
+    return Dataset(root, names, finders, find_strays=_strays)
 
 
-def label_folder(photo_folder: Path) -> Path:
+def _label_folder(photo_folder: Path) -> Path:
     """Swap the last `images` in a path for `labels`; without one, labels lie beside photos."""
     for folder in (photo_folder, *photo_folder.parents):
         if folder.name.lower() == "images":
@@ -116,12 +117,26 @@ def _find_split(path: Path, root: Path, sources: list[str], names: Sequence[str]
     return _entries(list(dict.fromkeys(photos)), names)
 
 
-def _entries(photos: Sequence[Path], names: Sequence[str]) -> list[Entry]:
-    @cache
-    def label_files(photo_folder: Path) -> dict[str, Path]:
-        files = label_folder(photo_folder).iterdir()
-        return {file.stem: file for file in files if file.suffix.lower() == ".txt"}
+def _label_files(photo_folder: Path) -> dict[str, Path]:
+    files = _label_folder(photo_folder).iterdir()
+    return {file.stem: file for file in files if file.suffix.lower() == ".txt"}
 
+
+def _strays(photos: Iterable[Path]) -> list[str]:
+    """Name labels whose photo was renamed or lost: a renamed one would pass for background."""
+    strays = []
+    for folder in sorted({photo.parent for photo in photos}):
+        stems = {file.stem for file in folder.iterdir() if file.suffix.lower() != ".txt"}
+        strays += [
+            f"{file} has no photo of its name in {folder}; rename or delete it"
+            for stem, file in sorted(_label_files(folder).items())
+            if stem not in stems and stem not in ("classes", *SPLIT_KEYS) and stem[0] != "."
+        ]
+    return strays
+
+
+def _entries(photos: Sequence[Path], names: Sequence[str]) -> list[Entry]:
+    label_files = cache(_label_files)
     files = [label_files(photo.parent).get(photo.stem) for photo in photos]
     if not any(files):
         raise InputError(

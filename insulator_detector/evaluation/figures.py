@@ -1,0 +1,41 @@
+"""What every picture shares: matplotlib loaded late, names kept as text, PNG bytes out."""
+
+import importlib.util
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from insulator_detector.errors import BackendError, InputError
+
+# From the Okabe-Ito palette, which the colour-blind can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+_STYLE = {"font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
+
+
+def check_output(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
+    """Fail before a long run, and not after it, if its files could not be written."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise BackendError("--out draws with matplotlib; run `pip install matplotlib`")
+    for name in names:
+        if (folder / name).exists() and not overwrite:
+            raise InputError(f"{folder / name} exists; choose another --out, or add --overwrite")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give --out a folder")
+
+
+def render(title: str, size_in: tuple[float, float], draw: Callable[[Any], None]) -> bytes:
+    """Let `draw` fill a matplotlib Figure, and give it as a PNG."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A name in a script that the font lacks shows as boxes, which needs no warning each.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(size_in, dpi=120, layout="constrained")
+        figure.suptitle(title, fontweight="bold", wrap=True)
+        draw(figure)
+        png = io.BytesIO()
+        figure.savefig(png, format="png")
+    return png.getvalue()
