@@ -23,8 +23,8 @@ import json, pathlib, sys
 from insulator_detector.telemetry import nvml, power, thermal
 root, gpu = pathlib.Path(sys.argv[1]), nvml.find_gpu()
 meter, heat = power.find_power_meter(root, gpu), thermal.ThermalSensors(root, gpu).read()
-watts = meter.read().total_w
-print(json.dumps([meter.source.split()[0], watts, heat.temperatures_c.get("gpu"), heat.throttled_by]))
+watts, gpu_c = meter.read().total_w, heat.temperatures_c.get("gpu")
+print(json.dumps([meter.source.split()[0], watts, gpu_c, heat.throttled_by]))
 """
 SUCCESS, NOT_SUPPORTED = 0, 3
 

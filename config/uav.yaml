@@ -1,0 +1,6 @@
+# Power-line inspection from a drone. docs/parameters.md lists every parameter and its default.
+/**:
+  ros__parameters:
+    model: fs-yolo
+    backend: auto
+    image_topic: camera/image_raw
