@@ -9,6 +9,7 @@ from insulator_detector.cli.audit import audit
 from insulator_detector.cli.detect import detect
 from insulator_detector.cli.engine import engine
 from insulator_detector.cli.evaluate import evaluate
+from insulator_detector.cli.export import export
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
 from insulator_detector.cli.train import train
@@ -28,6 +29,7 @@ app.command()(info)
 app.command()(engine)
 app.command()(audit)
 app.command()(train)
+app.command()(export)
 app.command()(evaluate)
 
 

@@ -1,0 +1,1 @@
+"""From trained weights to the deployed ONNX file."""
