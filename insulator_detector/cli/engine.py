@@ -28,7 +28,7 @@ def engine(
     for each in engines:
         if not each.path.is_file():
             raise BackendError(
-                f"{each.path} could not be stored; set INSULATOR_DETECTOR_CACHE to a writable folder"
+                f"{each.path} was not stored; set INSULATOR_DETECTOR_CACHE to a writable folder"
             )
         for warning in each.warnings:
             typer.echo(f"warning: {warning}", err=True)

@@ -1,11 +1,13 @@
 """Detections as YOLO labels, so that a person corrects boxes instead of drawing them.
 
-One folder serves Label Studio (`classes.txt`) and CVAT (`data.yaml`, `train.txt`), with the
-photos in `images/` and their boxes in `labels/`. A file that exists is never replaced.
+The folder is what Label Studio's converter reads: `classes.txt`, `images/` and `labels/`. CVAT
+gets the same labels as `cvat.zip`. A photo or label that exists is never replaced.
 """
 
 import hashlib
-import json
+import io
+import os
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,6 +29,7 @@ class LabelFolder:
 
     def __init__(self, folder: Path, class_names: Sequence[str]) -> None:
         self._folder = folder
+        self._names = "".join(f"{name}\n" for name in class_names)
         classes = folder / "classes.txt"
         if classes.exists():
             listed = classes.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
@@ -35,23 +38,15 @@ class LabelFolder:
                     f"{classes} lists {', '.join(listed)}, but the model has "
                     f"{', '.join(class_names)}; give --labels a new folder"
                 )
-        elif any((folder / name).exists() for name in ("labels", "data.yaml", "train.txt")):
+        elif any((folder / name).exists() for name in ("labels", "data.yaml", "cvat.zip")):
             raise InputError(f"{folder} holds another data set; give --labels a new folder")
         else:
-            write_atomically(classes, "".join(f"{name}\n" for name in class_names).encode())
-        if not (folder / "data.yaml").exists():
-            # A JSON string is a YAML string, so a class called `no` or `1` stays text.
-            names = "".join(
-                f"  {class_id}: {json.dumps(name, ensure_ascii=False)}\n"
-                for class_id, name in enumerate(class_names)
-            )
-            text = f"path: .\ntrain: train.txt\nnames:\n{names}"
-            write_atomically(folder / "data.yaml", text.encode())
+            write_atomically(classes, self._names.encode())
         self._photos = {photo.stem: photo for photo in list_photos(folder / "images")}
 
     def add(self, photo: Path, image: NDArray[np.uint8], found: Detections) -> bool:
         """Store a photo and its boxes. False if it has a label already, which is then kept."""
-        label = self._folder / "labels" / f"{self._store(photo, image).stem}.txt"
+        label = self._label(self._store(photo, image))
         if label.exists():
             return False
         height, width = image.shape[:2]
@@ -64,14 +59,26 @@ class LabelFolder:
         return True
 
     def finish(self) -> None:
-        """Add the photos to `train.txt`, the list that CVAT reads."""
-        listing = self._folder / "train.txt"
-        lines = listing.read_bytes().splitlines() if listing.exists() else []
-        lines += [bytes(photo.relative_to(self._folder)) for photo in self._photos.values()]
-        write_atomically(listing, b"".join(line + b"\n" for line in dict.fromkeys(lines)))
+        """Pack `labels/` as it now stands into `cvat.zip`, in CVAT's "YOLO 1.1" format."""
+        packed, listing = io.BytesIO(), []
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            for photo in self._photos.values():
+                if self._label(photo).exists():
+                    listing.append(f"obj_train_data/{photo.name}\n")
+                    archive.writestr(
+                        f"obj_train_data/{photo.stem}.txt", self._label(photo).read_bytes()
+                    )
+            archive.writestr("train.txt", "".join(listing))
+            archive.writestr("obj.names", self._names)
+            archive.writestr("obj.data", "names = obj.names\ntrain = train.txt\n")
+        write_atomically(self._folder / "cvat.zip", packed.getvalue())
+
+    def _label(self, photo: Path) -> Path:
+        return self._folder / "labels" / f"{photo.stem}.txt"
 
     def _store(self, photo: Path, image: NDArray[np.uint8]) -> Path:
-        stem, suffix = photo.stem, photo.suffix.lower()
+        # Both tools need names that are valid UTF-8.
+        stem, suffix = os.fsencode(photo.stem).decode(errors="replace"), photo.suffix.lower()
         if stem in self._photos and self._photos[stem].samefile(photo):
             return self._photos[stem]
         if suffix in _COPIED_SUFFIXES:

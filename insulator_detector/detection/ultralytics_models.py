@@ -133,11 +133,14 @@ def _wrap(graph: onnx.GraphProto, classes: int) -> None:
     planes = add("Transpose", add("Cast", "images", to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     rgb = add("Div", add("Gather", planes, [2, 1, 0], axis=1), np.float32(255))
     theirs = add("Cast", rgb, to=graph.input[0].type.tensor_type.elem_type)
+    renamed = {"boxes": "inner/boxes", "scores": "inner/scores", graph.input[0].name: theirs}
     for node in graph.node:
-        node.input[:] = [theirs if name == graph.input[0].name else name for name in node.input]
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed.get(name, name) for name in node.output]
         nodes.append(node)
 
-    rows = add("Transpose", add("Cast", graph.output[0].name, to=TensorProto.FLOAT), perm=[0, 2, 1])
+    output = renamed.get(graph.output[0].name, graph.output[0].name)
+    rows = add("Transpose", add("Cast", output, to=TensorProto.FLOAT), perm=[0, 2, 1])
     centre = add("Slice", rows, [0], [2], [2])
     half = add("Mul", add("Slice", rows, [2], [4], [2]), np.float32(0.5))
     add("Concat", add("Sub", centre, half), add("Add", centre, half), axis=2, into="boxes")

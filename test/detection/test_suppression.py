@@ -1,0 +1,40 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from insulator_detector.detection.letterbox import Placement
+from insulator_detector.detection.suppression import MAX_IOU, suppress
+
+
+def iou(a, b):
+    overlap = np.prod(np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0))
+    return overlap / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - overlap)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 40))
+def test_it_equals_greedy_suppression_within_each_class(seed, count):
+    random = np.random.default_rng(seed)
+    boxes = (random.uniform(0, 20, (count, 4)) + np.array([0, 0, 40, 40])).astype(np.float32)
+    scores, thresholds = random.random((count, 3), np.float32), (0.2, 0.5, 0.8)
+    expected = []
+    for score, index, class_id in sorted(((s, *at) for at, s in np.ndenumerate(scores)))[::-1]:
+        rivals = [boxes[i] for i, c in expected if c == class_id]
+        if score >= thresholds[class_id] and all(iou(boxes[index], r) <= MAX_IOU for r in rivals):
+            expected.append((index, class_id))
+    found = suppress(boxes, scores, thresholds)
+    assert found.class_ids.tolist() == [class_id for _, class_id in expected]
+    assert found.boxes_xyxy.tolist() == [boxes[index].tolist() for index, _ in expected]
+    assert found.boxes_xyxy.shape == (len(found), 4)
+    assert [a.dtype for a in vars(found).values()] == [np.float32, np.float32, np.int64]
+
+
+def test_the_best_300_are_kept():
+    boxes = (np.arange(1000)[:, None] * 10 + [0, 0, 5, 5]).astype(np.float32)
+    scores = np.linspace(0.1, 0.9, 1000, dtype=np.float32)[:, None]
+    assert suppress(boxes, scores, 0.0).scores.tolist() == scores[:-301:-1, 0].tolist()
+
+
+def test_boxes_in_the_padding_or_of_nan_are_dropped():
+    boxes = np.array([[0, 0, 9, 9], [0, 5, 50, 30], [np.nan] * 4], np.float32)
+    found = suppress(boxes, np.full((3, 1), 0.5, np.float32), 0.5, Placement(0, 10, 40, 20, 80, 40))
+    assert found.boxes_xyxy.tolist() == [[0, 0, 80, 40]]
