@@ -1,0 +1,1 @@
+"""Structured LAMP pruning, with fine-tuning between its rounds."""
