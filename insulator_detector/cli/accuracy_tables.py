@@ -1,5 +1,7 @@
 """The reports of `audit` and `evaluate`, for a terminal."""
 
+import io
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -53,12 +55,10 @@ def print_evaluation(report: Report) -> None:
         _print_model(report["against"])
         _line(f"{report['model']} minus {report['against']['model']}, on the same samples", "bold")
         _table(
-            ["Figure", "First", "Second", "Difference", "Clear"],
+            ["Figure", "Difference", "Clear"],
             (
                 [
-                    OUTCOMES.get(key, key) if condition == "clean" else f"{key}, {condition}",
-                    f"{row['first']:.3f}",
-                    f"{row['second']:.3f}",
+                    _label(key) if condition == "clean" else f"{_label(key)}, {condition}",
                     "{:+.3f} ({:+.3f} to {:+.3f})".format(row["difference"], *row["interval"]),
                     "yes" if row["clear"] else "no",
                 ]
@@ -116,7 +116,7 @@ def _print_model(report: Report) -> None:
         _print_outcomes(f"Healthy: {name}", figures)
     for heading, key in (("Set", "sets"), ("Condition", "conditions")):
         _table(
-            [heading, "mAP50", "Damaged photos flagged", "Healthy photos raising a defect"],
+            [heading, "mAP50", "Damaged photos flagged", "Healthy photos alarming"],
             (
                 [name, _ap(row, "map50"), _share(row["damaged_photos_flagged"]), _alarms(row)]
                 for name, row in report.get(key, {}).items()
@@ -127,6 +127,11 @@ def _print_model(report: Report) -> None:
 def _print_outcomes(heading: str, figures: Report) -> None:
     counted = [key for key in OUTCOMES if key in figures and figures[key]["of"]]
     _table([heading, ""], ([OUTCOMES[key], _share(figures[key])] for key in counted))
+
+
+def _label(key: str) -> str:
+    names = {**OUTCOMES, "map50": "mAP50", "map50_95": "mAP50-95"}
+    return names.get(key) or f"{key.removesuffix('.ap50')} AP50"
 
 
 def _alarms(figures: Report) -> str:
@@ -150,6 +155,8 @@ def _share(row: Report) -> str:
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Class and file names are the user's text, and never markup.
     return Console(markup=False, emoji=False, highlight=False)
 

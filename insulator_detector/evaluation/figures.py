@@ -25,6 +25,11 @@ def check_output(folder: Path, names: Iterable[str], *, overwrite: bool) -> None
         raise InputError(f"{folder} is a file; give --out a folder")
 
 
+def printable(text: str) -> str:
+    """Replace the bytes of a file name that are not UTF-8, which matplotlib cannot draw."""
+    return text.encode(errors="replace").decode()
+
+
 def render(title: str, size_in: tuple[float, float], draw: Callable[[Any], None]) -> bytes:
     """Let `draw` fill a matplotlib Figure, and give it as a PNG."""
     import matplotlib
@@ -34,7 +39,7 @@ def render(title: str, size_in: tuple[float, float], draw: Callable[[Any], None]
         # A name in a script that the font lacks shows as boxes, which needs no warning each.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size_in, dpi=120, layout="constrained")
-        figure.suptitle(title, fontweight="bold", wrap=True)
+        figure.suptitle(printable(title), fontweight="bold", wrap=True)
         draw(figure)
         png = io.BytesIO()
         figure.savefig(png, format="png")

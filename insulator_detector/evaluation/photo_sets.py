@@ -79,7 +79,11 @@ def healthy_set(
         ]
         photos = replace(whole, images=images)
     else:
-        paths = [path] if path.suffix.lower() in PHOTO_SUFFIXES else dict.fromkeys(photos_in(path))
+        paths = (
+            [path]
+            if path.suffix.lower() in PHOTO_SUFFIXES
+            else dict.fromkeys(photos_in(path, Path()))
+        )
         boxes, class_ids = np.zeros((0, 4), np.float32), np.zeros(0, np.int64)
         images = [LabelledImage(p, *photo_size(p), boxes, class_ids, assets) for p in paths]
         photos = PhotoSet(_title(path), images)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from insulator_detector.evaluation.figures import BLUE, ORANGE, render
+from insulator_detector.evaluation.figures import BLUE, ORANGE, printable, render
 from insulator_detector.evaluation.metrics import RECALL_POINTS, match_class
 from insulator_detector.evaluation.outcomes import confusion_matrix
 from insulator_detector.evaluation.runs import Run, pooled
@@ -62,7 +62,7 @@ def _draw_curve(axes: Any, run: Run, name: str, model: str, colour: str) -> None
     class_id = [c.name.casefold() for c in run.classes].index(name.casefold())
     precisions = match_class(*pooled(run.sets), class_id).precisions()[0]
     label = f"{model}: AP50 {precisions.mean():.3f}, threshold {run.thresholds[class_id]:.2f}"
-    axes.step(RECALL_POINTS, precisions, where="pre", color=colour, label=label)
+    axes.step(RECALL_POINTS, precisions, where="pre", color=colour, label=printable(label))
     recall, precision = (
         run.scores.tallies[f"{run.classes[class_id].name}.{kind}"].share
         for kind in ("recall", "precision")

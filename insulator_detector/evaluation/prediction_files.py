@@ -52,7 +52,7 @@ def read_predictions(
             if target and target not in names:
                 raise ValueError(f"category {name} is none of {', '.join(names)}")
             if not (0 <= score <= 1 and x2 >= x1 and y2 >= y1 and math.isfinite(x2 + y2)):
-                raise ValueError("its score is outside 0 to 1, or its box has a negative side")
+                raise ValueError("it needs a score from 0 to 1 and finite sides of 0 or more")
             if target:
                 tables[photo].append((x1, y1, x2, y2, score, names[target]))
     except InputError:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-from insulator_detector.detection.detections import Detections, ObjectClass
+from insulator_detector.detection.detections import ObjectClass
 from insulator_detector.detection.detector import Detector
 from insulator_detector.detection.model_file import read_model, update_model
 from insulator_detector.errors import InputError

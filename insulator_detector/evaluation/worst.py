@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.datasets import LabelledImage
-from insulator_detector.evaluation.figures import render
+from insulator_detector.evaluation.figures import printable, render
 from insulator_detector.evaluation.metrics import box_ious
 from insulator_detector.evaluation.outcomes import (
     BOX_IOU,
@@ -86,7 +86,7 @@ def worst_sheet(run: Run, title: str) -> bytes:
                 caption = (
                     f"{name[:14]}, {prefix}{mistake.score:.2f}\n{mistake.image.path.name[-26:]}"
                 )
-                axes.set_title(caption, fontsize=8)
+                axes.set_title(printable(caption), fontsize=8)
 
     heading = f"{title}. Blue: true boxes. Orange: raised boxes. Thick: the mistake."
     return render(heading, (1.8 * COLUMNS, sum(heights_in) + 0.4), draw)
@@ -115,7 +115,7 @@ def _draw_crop(axes: Any, mistake: Mistake) -> None:
     if side > TILE_PX:
         shape = max(width * TILE_PX // side, 1), max(height * TILE_PX // side, 1)
         crop = np.asarray(cv2.resize(crop, shape, interpolation=cv2.INTER_AREA), np.uint8)
-    axes.imshow(crop, extent=(left, left + width, top + height, top))
+    axes.imshow(crop, extent=(left, left + width, top + height, top), interpolation="bilinear")
     for boxes, colour in (
         (image.boxes_xyxy, TRUE_COLOUR),
         (mistake.found.boxes_xyxy, RAISED_COLOUR),
@@ -123,5 +123,6 @@ def _draw_crop(axes: Any, mistake: Mistake) -> None:
         for box in boxes:
             thickness = 2.2 if (box == mistake.box_xyxy).all() else 0.7
             axes.plot(box[[0, 2, 2, 0, 0]], box[[1, 1, 3, 3, 1]], color=colour, linewidth=thickness)
+    left, top = left - (side - width) / 2, top - (side - height) / 2
     axes.set(xlim=(left, left + side), ylim=(top + side, top))
     axes.set_axis_off()

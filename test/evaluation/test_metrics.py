@@ -36,7 +36,12 @@ def coco_precisions(predictions, truths):
                 item.boxes_xyxy.tolist(), item.class_ids.tolist(), strict=True
             ):
                 box = [x1, y1, x2 - x1, y2 - y1]
-                yield dict(image_id=index, category_id=class_id, bbox=box, area=box[2] * box[3])
+                yield {
+                    "image_id": index,
+                    "category_id": class_id,
+                    "bbox": box,
+                    "area": box[2] * box[3],
+                }
 
     reference = coco.COCO()
     reference.dataset = {

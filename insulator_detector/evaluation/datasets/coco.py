@@ -14,6 +14,7 @@ from insulator_detector.evaluation.datasets.dataset import (
     Label,
     Report,
     check_labelled_size,
+    class_name,
     split_among,
 )
 from insulator_detector.evaluation.datasets.files import locate, read_bytes, read_json
@@ -30,7 +31,7 @@ def load_coco(path: Path, files: Sequence[Path]) -> Dataset:
     names = tuple(dict.fromkeys(name for by_id in categories.values() for name in by_id.values()))
     splits: dict[str, list[Path]] = {}
     for file in documents:
-        splits.setdefault(split_among(file.stem, file.absolute().parent.name), []).append(file)
+        splits.setdefault(split_among([file.stem], file.parent), []).append(file)
 
     def find(split_files: Sequence[Path]) -> list[Entry]:
         return [e for f in split_files for e in _entries(f, documents[f], categories[f])]
@@ -80,7 +81,7 @@ def _categories(file: Path, document: Any) -> dict[Id, str]:
     # Roboflow lists the project as a category without boxes, above the real ones.
     parents = {str(r.get("supercategory")) for r in records if r.get("supercategory") != r["name"]}
     names = {
-        coco_id(record["id"]): str(record["name"]).strip()
+        coco_id(record["id"]): class_name(record["name"], file)
         for record in records
         if coco_id(record["id"]) in used or str(record["name"]) not in parents
     }
@@ -102,7 +103,9 @@ def _entries(file: Path, document: Any, categories: Mapping[Id, str]) -> list[En
 
     # annotations/instances_val2017.json goes with val2017/ or images/val2017/.
     here = file.absolute().parent
-    subsets = dict.fromkeys((file.stem.partition("_")[2], file.stem, split_among(file.stem), ""))
+    subsets = dict.fromkeys(
+        (file.stem.partition("_")[2], file.stem, split_among([file.stem], here), "")
+    )
     folders = [
         folder
         for subset in subsets
@@ -153,7 +156,7 @@ def _read_labels(
             report(f"{where}: category {category} is not in `categories`; add or correct it")
         elif coco_id(annotation.get("iscrowd")) in (1, "True"):
             report(f"{where}: a crowd region cannot be used; box each object, or delete it")
-        elif max(box) <= 1:
+        elif all(edge <= 1 for edge in box):
             report(f"{where}: `bbox` lies within one pixel; give pixels, not fractions")
         else:
             yield Label(where, categories[category], box)

@@ -1,6 +1,8 @@
 """A data set, whatever its layout on disk, and the checks that every label passes."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,10 +65,21 @@ def split_name(name: str) -> str:
     return SPLIT_ALIASES.get(name.lower(), name.lower())
 
 
-def split_among(*names: str) -> str:
-    """Find the split in names such as `instances_val2017` or `obj_Test_data`; else `train`."""
-    words = map(split_name, re.findall("[a-z]+", " ".join(names).lower()))
-    return next((word for word in words if word in SPLIT_NAMES), "train")
+def split_among(names: Iterable[str], folder: Path) -> str:
+    """Find the split in names such as `instances_val2017` or `obj_Test_data`.
+
+    Failing that, it is their folder's if that is called just so, and else `train`.
+    """
+    words = [*re.findall("[a-z]+", " ".join(names).lower()), folder.absolute().name]
+    return next((word for word in map(split_name, words) if word in SPLIT_NAMES), "train")
+
+
+def class_name(written: object, where: object) -> str:
+    """Make names that look the same be the same: one form of accents, and plain spaces."""
+    name = " ".join(unicodedata.normalize("NFC", str(written)).split())
+    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise InputError(f"{where}: the class name {name!r} is empty or unprintable; retype it")
+    return name
 
 
 def check_labelled_size(where: str, labelled: tuple[object, object], size: tuple[int, int]) -> None:
@@ -180,7 +193,9 @@ def _checked(
         x1, y1, x2, y2 = label.box_xyxy
         clipped = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
         overhang = max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
-        if not (x2 > x1 and y2 > y1):
+        if not all(map(math.isfinite, label.box_xyxy)):
+            report(f"{label.where}: the box holds NaN or infinity; redraw or delete it")
+        elif not (x2 > x1 and y2 > y1):
             report(f"{label.where}: the box has no area; redraw or delete it")
         elif not (overhang <= MAX_OVERHANG and clipped[2] > clipped[0] and clipped[3] > clipped[1]):
             report(

@@ -1,16 +1,23 @@
 """Finding and reading a data set's files, which were often written on another machine."""
 
 import json
+import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import list_photos
 
+MAX_FILE_MIB = 1024
 
-def read_bytes(path: Path) -> bytes:
+
+def read_bytes(path: Path, max_mib: int = MAX_FILE_MIB) -> bytes:
     """Read a file, or say why not."""
     try:
+        if path.stat().st_size > max_mib << 20:
+            raise InputError(
+                f"{path} is above the limit of {max_mib} MiB; check the path, or split it"
+            )
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
@@ -48,19 +55,19 @@ def locate(written: str, *folders: Path) -> Path | None:
         # `images` alone holds every split, so it cannot stand for `val/images`.
         if tail is tails[0] or str(tail).lower() != "images":
             for folder in folders:
-                if (folder / tail).exists():
+                if os.path.exists(folder / tail):  # noqa: PTH110, since Path raises on a long name
                     return folder / tail
     return None
 
 
-def photos_in(source: Path) -> list[Path]:
+def photos_in(source: Path, *other_folders: Path) -> list[Path]:
     """List the photos under a folder, or those that a text file names, one to a line."""
     if source.is_dir():
         return list_photos(source)
     photos = []
     for number, line in read_lines(source):
-        photo = locate(line.strip('"'), source.parent)
-        if photo is None:
+        photo = locate(line.strip('"'), source.parent, *other_folders)
+        if photo is None or photo.is_dir():
             raise InputError(f"{source}:{number}: no photo at {line}; correct or delete the line")
         photos.append(photo)
     return photos

@@ -14,6 +14,7 @@ from insulator_detector.evaluation.datasets.dataset import (
     Label,
     Report,
     check_labelled_size,
+    class_name,
     split_among,
     split_name,
 )
@@ -37,7 +38,12 @@ class _Annotation:
 def load_voc(root: Path, files: Sequence[Path]) -> Dataset:
     """Read XML files. Splits come from `ImageSets/Main`, or else from the folders' names."""
     annotations = [_parse(file) for file in files]
-    names = {texts.get("name", "") for a in annotations for _, texts in a.objects} - {""}
+    names = {
+        class_name(texts["name"], f"{annotation.file}:{line}")
+        for annotation in annotations
+        for line, texts in annotation.objects
+        if texts.get("name")
+    }
     if not names:
         problem = next((a.problem for a in annotations if a.problem), "")
         raise InputError(problem or f"{root} has no Pascal VOC <object>; check the path")
@@ -58,7 +64,7 @@ def load_voc(root: Path, files: Sequence[Path]) -> Dataset:
     if not finders:
         splits: dict[str, list[Entry]] = {}
         for entry in entries:
-            name = split_among(*entry.photo.relative_to(root).parts[:-1], root.name)
+            name = split_among(entry.photo.relative_to(root).parts[:-1], root)
             splits.setdefault(name, []).append(entry)
         finders = {name: partial(list, split) for name, split in splits.items()}
     return Dataset(root, tuple(sorted(names)), finders)
@@ -101,7 +107,7 @@ def _parse(file: Path) -> _Annotation:
 
 
 def _photo_of(annotation: _Annotation, photos: dict[str, list[Path]]) -> Path:
-    """Go by the XML's own name first, since <filename> is seldom updated when photos are renamed."""
+    """Go by the XML's own name first, since <filename> outlives the renaming of a photo."""
     file = annotation.file
     written = PureWindowsPath(annotation.texts.get("filename", ""))
     candidates = photos.get(file.stem) or photos.get(written.stem) or [file.with_suffix(".jpg")]
@@ -141,6 +147,6 @@ def _read_labels(
             report(f"{where}: <bndbox> needs a number in each of {', '.join(CORNERS)}; correct it")
             continue
         if texts.get("name"):
-            yield Label(where, texts["name"], box)
+            yield Label(where, class_name(texts["name"], where), box)
         else:
             report(f"{where}: the <object> has no <name>; add its class")

@@ -1,7 +1,8 @@
 """The YOLO layout, as Ultralytics, Roboflow, CVAT, Label Studio and LabelImg write it."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from insulator_detector.evaluation.datasets.dataset import (
     Entry,
     Label,
     Report,
+    class_name,
     split_among,
     split_name,
 )
@@ -25,25 +27,36 @@ from insulator_detector.evaluation.datasets.files import locate, photos_in, read
 SPLIT_KEYS = (*SPLIT_NAMES, *SPLIT_ALIASES)
 NAME_FILES = ("classes.txt", "obj.names")
 YAML_NULLS = ("", "~", "null", "Null", "NULL")
+MAX_YAML_MIB = 1
+
+_log = logging.getLogger(__name__)
 
 
 def load_yolo(path: Path) -> Dataset:
     """Read a `data.yaml`."""
     try:
         # BaseLoader keeps every value as text: a class may well be called `no` or `110`.
-        settings = yaml.load(read_bytes(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        settings = yaml.load(read_bytes(path, MAX_YAML_MIB), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}:{line}: {error.problem}; write valid YAML, with plain spaces, "
+            "and Windows paths in single quotes or none"
+        ) from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not YAML in UTF-8; save it as that") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path} describes no data set; it needs `names` and `train` or `test`")
     settings = {key.lower(): value for key, value in settings.items() if value not in YAML_NULLS}
     names = _class_names(path, settings)
-    root = locate(str(settings.get("path", ".")), path.parent) or path.parent
-    finders = {
-        split_name(key): partial(_find_split, path, root, _texts(path, key, value), names)
-        for key, value in settings.items()
-        if key in SPLIT_KEYS
-    }
+    written_root = "".join(_texts(path, "path", settings.get("path", ".")))
+    root = locate(written_root, path.parent) or path.parent
+    sources = {split_name(k): _texts(path, k, v) for k, v in settings.items() if k in SPLIT_KEYS}
+    # Roboflow names a test folder even when it exports none.
+    tests = sources.get("test", [])
+    if tests and len(sources) > 1 and not any(locate(t, root, path.parent) for t in tests):
+        _log.warning("%s: there is no %s, so it has no test split", path, sources.pop("test")[0])
+    finders = {name: partial(_find_split, path, root, s, names) for name, s in sources.items() if s}
     if not finders:
         raise InputError(f"{path} names no split; add a line such as `train: images/train`")
     unlabelled = frozenset(_texts(path, "unlabelled", settings.get("unlabelled", [])))
@@ -57,7 +70,7 @@ def load_yolo_folder(root: Path, names_file: Path) -> Dataset:
     names = _distinct(names_file, [line for _, line in read_lines(names_file)])
     splits: dict[str, list[Path]] = {}
     for photo in photos_in(root):
-        name = split_among(*photo.relative_to(root).parts[:-1], root.name)
+        name = split_among(photo.relative_to(root).parts[:-1], root)
         splits.setdefault(name, []).append(photo)
     if not splits:
         raise InputError(f"{root} holds no photos; put them in {root / 'images'}")
@@ -93,14 +106,13 @@ def _class_names(path: Path, settings: dict[str, Any]) -> tuple[str, ...]:
     if not isinstance(names, list) or not names:
         raise InputError(f"{path} lists no classes; add `names: [insulator, broken]` or the like")
     if settings.get("nc", str(len(names))) != str(len(names)):
-        raise InputError(
-            f"{path}: `nc` is {settings['nc']} but `names` has {len(names)}; correct or delete `nc`"
-        )
+        raise InputError(f"{path}: `names` has {len(names)} classes, unlike `nc`; correct either")
     return _distinct(path, _texts(path, "names", names))
 
 
 def _distinct(path: Path, names: Sequence[str]) -> tuple[str, ...]:
-    if not names or not all(names) or len(set(names)) < len(names):
+    names = [class_name(name, path) for name in names]
+    if not names or len(set(names)) < len(names):
         raise InputError(f"{path}: a class name is missing or repeated; name each class once")
     return tuple(names)
 
@@ -119,25 +131,32 @@ def _find_split(path: Path, root: Path, sources: list[str], names: Sequence[str]
 
 def _label_files(photo_folder: Path) -> dict[str, Path]:
     files = _label_folder(photo_folder).iterdir()
-    return {file.stem: file for file in files if file.suffix.lower() == ".txt"}
+    labels = {file.stem: file for file in files if file.suffix.lower() == ".txt"}
+    # On Windows, img_1.txt labels IMG_1.JPG.
+    return {stem.casefold(): file for stem, file in labels.items()} | labels
+
+
+def _label_file(photo: Path, files: Mapping[str, Path]) -> Path | None:
+    return files.get(photo.stem) or files.get(photo.stem.casefold())
 
 
 def _strays(photos: Iterable[Path]) -> list[str]:
     """Name labels whose photo was renamed or lost: a renamed one would pass for background."""
     strays = []
     for folder in sorted({photo.parent for photo in photos}):
-        stems = {file.stem for file in folder.iterdir() if file.suffix.lower() != ".txt"}
+        files = _label_files(folder)
+        used = {_label_file(p, files) for p in folder.iterdir() if p.suffix.lower() != ".txt"}
         strays += [
             f"{file} has no photo of its name in {folder}; rename or delete it"
-            for stem, file in sorted(_label_files(folder).items())
-            if stem not in stems and stem not in ("classes", *SPLIT_KEYS) and stem[0] != "."
+            for file in sorted(set(files.values()) - used)
+            if file.stem not in ("classes", *SPLIT_KEYS) and not file.name.startswith(".")
         ]
     return strays
 
 
 def _entries(photos: Sequence[Path], names: Sequence[str]) -> list[Entry]:
     label_files = cache(_label_files)
-    files = [label_files(photo.parent).get(photo.stem) for photo in photos]
+    files = [_label_file(photo, label_files(photo.parent)) for photo in photos]
     if not any(files):
         raise InputError(
             f"no photo in {photos[0].parent} has a label file; put NAME.txt for each NAME.jpg in "
