@@ -24,8 +24,6 @@ METADATA_KEY = "insulator_detector"
 MAX_FILE_BYTES = 1 << 30
 MAX_SHAPES = 16
 MAX_INPUT_PIXELS = 4096 * 4096
-# For 16:9, 4:3 and 3:2, and square or upright frames. Each one costs start-up time and an engine.
-DEFAULT_SHAPES = (InputShape(384, 640), InputShape(480, 640), InputShape(640, 640))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from insulator_detector.detection.letterbox import InputShape, best_shape, letterbox
-from insulator_detector.detection.model_file import DEFAULT_SHAPES
+
+LISTED = [InputShape(*shape) for shape in ((640, 640), (384, 640), (480, 640), (960, 960, 4))]
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ from insulator_detector.detection.model_file import DEFAULT_SHAPES
     ],
 )
 def test_the_cheapest_shape_that_loses_no_detail_is_taken(frame, shape):
-    assert best_shape((*DEFAULT_SHAPES, InputShape(960, 960, 4)), *frame) == InputShape(*shape)
+    assert best_shape(LISTED, *frame) == InputShape(*shape)
 
 
 @given(st.integers(1, 900), st.integers(1, 900), st.booleans())

@@ -1,6 +1,7 @@
 """Compiled models kept on disk, so that only the first start pays for building them."""
 
 import fcntl
+import functools
 import hashlib
 import logging
 import os
@@ -46,6 +47,8 @@ class CacheEntry:
         if hashlib.sha256(content).digest() != digest:
             _log.warning("warning: %s is damaged and will be built again", self.path)
             return None
+        with suppress(OSError):
+            os.utime(self.path)
         return content
 
     def write(self, content: bytes) -> None:
@@ -53,12 +56,25 @@ class CacheEntry:
         try:
             write_atomically(self.path, hashlib.sha256(content).digest() + content)
         except OSError as error:
-            _log.warning(
-                "warning: %s cannot be written (%s), so the next start builds it again; "
-                "set INSULATOR_DETECTOR_CACHE to a writable folder",
-                self.path,
-                error.strerror,
-            )
+            _warn_unwritable(self.path.parent, error.strerror)
+
+
+def keep_recent(suffix: str, count: int) -> None:
+    """Delete all but the `count` most recently used entries of one kind."""
+    with suppress(OSError):
+        entries = sorted(cache_dir().glob(f"*{suffix}"), key=lambda path: path.stat().st_mtime_ns)
+        for path in entries[:-count]:
+            path.unlink()
+
+
+@functools.cache
+def _warn_unwritable(folder: Path, cause: str | None) -> None:
+    _log.warning(
+        "warning: %s cannot be written (%s), so every start builds the model again; "
+        "set INSULATOR_DETECTOR_CACHE to a writable folder",
+        folder,
+        cause,
+    )
 
 
 @contextmanager

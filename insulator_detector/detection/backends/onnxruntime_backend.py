@@ -31,6 +31,8 @@ class _Session:
         options.log_severity_level = _FATAL_ONLY
         # Otherwise its threads spin between frames, on cores that the camera needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # With an arena, each shape would keep its working memory, though a camera uses one.
+        options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.images = np.empty(shape.nhwc, np.uint8)
 

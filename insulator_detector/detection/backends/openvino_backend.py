@@ -1,8 +1,11 @@
 """OpenVINO on the CPU: the tuned path on x86."""
 
+import io
 import sys
+from contextlib import suppress
 from typing import Any
 
+from insulator_detector.detection.backends.build_cache import CacheEntry, keep_recent
 from insulator_detector.detection.backends.protocol import (
     Compiled,
     cpu_precision,
@@ -25,6 +28,8 @@ _SETTINGS = {
     # The cores are shared with the camera driver and DDS, and a pinned thread cannot step aside.
     "ENABLE_CPU_PINNING": False,
 }
+# Loading a compiled shape takes a third of the time of compiling it. Each is about 10 MB.
+_SUFFIX, _KEPT_FILES = ".openvino", 40
 
 
 class _Session:
@@ -39,13 +44,27 @@ class _Session:
 
 
 def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
-    """Compile and verify every input shape."""
+    """Load or compile, and verify, every input shape."""
     settings = _SETTINGS | ({"INFERENCE_NUM_THREADS": threads} if threads else {})
     sessions = {}
     with failures_of("OpenVINO"):
-        core, graph = openvino.Core(), in_fp32(model.graph)
+        core, wide = openvino.Core(), in_fp32(model.graph)
+        cpu = [
+            core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
         for shape in model.metadata.input_shapes:
-            network = core.read_model(at_shape(graph, shape))
-            sessions[shape] = _Session(core.compile_model(network, "CPU", settings))
+            graph = at_shape(wide, shape)
+            entry = CacheEntry(str(shape), _SUFFIX, graph, openvino.__version__, cpu, _SETTINGS)
+            compiled = None
+            if stored := entry.read():
+                with suppress(RuntimeError):
+                    compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
+            if compiled is None:
+                compiled = core.compile_model(core.read_model(graph), "CPU", settings)
+                entry.write(compiled.export_model().getvalue())
+                keep_recent(_SUFFIX, _KEPT_FILES)
+            sessions[shape] = _Session(compiled)
             verify(sessions[shape], shape, model.metadata)
+            # A camera uses one shape. The others need not hold on to their working memory.
+            compiled.release_memory()
     return Compiled(sessions, cpu_precision(model.metadata))

@@ -26,7 +26,7 @@ class HostCuda:
 
     def __getattr__(self, name):
         real = getattr(self.real, name)
-        if isinstance(real, type):
+        if isinstance(real, type | int):
             return real
 
         def call(*arguments):

@@ -1,0 +1,69 @@
+"""What FP16 costs, measured without a GPU: ONNX Runtime, with every FP16 tensor rounded to FP16.
+
+A CPU runtime would otherwise compute these graphs in FP32. Sums inside one operation still run in
+FP32 here, which a GPU does not promise. `pytest -s` prints the figures.
+"""
+
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from insulator_detector import Detector
+from insulator_detector.detection.graph_forms import in_fp32
+from insulator_detector.detection.model_file import resolve_model, shipped_models
+from insulator_detector.errors import BackendError
+from insulator_detector.evaluation.datasets.layouts import load_dataset
+from insulator_detector.evaluation.metrics import average_precisions
+from insulator_detector.frames.photos import read_photo
+
+
+def rounded_to_fp16(model):
+    types = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
+    halves = {v.name for v in types if v.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    assert halves
+    wide, nodes = in_fp32(model), []
+    for node in wide.graph.node:
+        nodes.append(node)
+        for index, name in enumerate(node.output):
+            if name in halves:
+                node.output[index], half = f"{name}/exact", f"{name}/half"
+                nodes += [
+                    helper.make_node("Cast", [f"{name}/exact"], [half], to=TensorProto.FLOAT16),
+                    helper.make_node("Cast", [half], [name], to=TensorProto.FLOAT),
+                ]
+    old = wide.graph
+    graph = helper.make_graph(nodes, old.name, old.input, old.output, old.initializer)
+    return helper.make_model(graph, opset_imports=wide.opset_import, ir_version=wide.ir_version)
+
+
+def detector_in_fp16(path):
+    from insulator_detector.detection.backends import onnxruntime_backend
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnxruntime_backend, "in_fp32", rounded_to_fp16)
+        return Detector(path, backend="onnxruntime", min_score=0.001, threads=1)
+
+
+def test_the_rounding_is_real(make_model):
+    detector_in_fp16(make_model(gain=1))
+    with pytest.raises(BackendError, match="known answer"):
+        detector_in_fp16(make_model(gain=1000))
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_model_meets_its_known_answer_in_fp16(name):
+    assert detector_in_fp16(resolve_model(name)).metadata.precision == "fp16"
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_fp16_keeps_a_shipped_models_accuracy(name, insulator_data):
+    path = resolve_model(name)
+    full = Detector(path, backend="onnxruntime", min_score=0.001, threads=1)
+    truths = load_dataset(insulator_data / "closeups").for_classes(full.class_names).split("val")
+    photos = [read_photo(truth.path) for truth in truths]
+    fp32, fp16 = (
+        average_precisions(list(map(detector.detect, photos)), truths, len(full.classes))
+        for detector in (full, detector_in_fp16(path))
+    )
+    print(f"\n{name}: mAP50 {fp32.map50:.4f} in FP32, {fp16.map50:.4f} in FP16")
+    assert fp32.map50 > 0 and fp16.map50 == pytest.approx(fp32.map50, abs=0.01)
