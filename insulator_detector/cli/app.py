@@ -12,6 +12,7 @@ from insulator_detector.cli.evaluate import evaluate
 from insulator_detector.cli.export import export
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
+from insulator_detector.cli.prune import prune
 from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
@@ -29,6 +30,7 @@ app.command()(info)
 app.command()(engine)
 app.command()(audit)
 app.command()(train)
+app.command()(prune)
 app.command()(export)
 app.command()(evaluate)
 

@@ -24,11 +24,16 @@ DEPTHWISE_COST, VALUE_COST = 4, 24
 
 
 @dataclass(frozen=True)
-class Limits:
-    """No layer falls below `floor` of its unpruned width, and widths are multiples of `align`."""
+class Rules:
+    """No layer falls below `floor` of its unpruned width, and widths are multiples of `align`.
+
+    Each score is divided by its channel's cost in time to the power `time_weight`. At 0 that is
+    the paper's LAMP; at 1, channels in large maps or under wide depthwise kernels go far sooner.
+    """
 
     floor: float = 0.25
     align: int = 8
+    time_weight: float = 0.0
 
 
 def layer_widths(network: nn.Module) -> dict[str, int]:
@@ -36,26 +41,20 @@ def layer_widths(network: nn.Module) -> dict[str, int]:
     return {name: layer.out_channels for name, layer in layers if isinstance(layer, nn.Conv2d)}
 
 
-def remove_channels(
-    network: Network, unpruned: Mapping[str, int], limits: Limits, *, by_time: bool
-) -> Iterator[None]:
-    """Take the weakest block of channels out at each step, until every layer is at its floor.
-
-    `by_time` divides each score by the time that its channel costs, so that of two equally weak
-    blocks the one in a large map or under a wide depthwise kernel goes first.
-    """
+def remove_channels(network: Network, unpruned: Mapping[str, int], rules: Rules) -> Iterator[None]:
+    """Take the weakest block of channels out at each step, until every layer is at its floor."""
     graph, roots, pixels = _trace(network)
     names = {layer: name for name, layer in network.named_modules()}
 
     def weakest(root: nn.Conv2d) -> tuple[float, list[int]]:
         group = _group(graph, root, list(range(root.out_channels)))
         scores = torch_pruning.importance.LAMPImportance()(group)
-        channels = _block(group, scores, limits.align)
-        if root.out_channels - len(channels) < limits.floor * unpruned[names[root]]:
+        channels = _block(group, scores, rules.align)
+        if root.out_channels - len(channels) < rules.floor * unpruned[names[root]]:
             channels = []
         if not channels:
             return float("inf"), []
-        return float(scores[channels].mean()) / (_cost(group, pixels) if by_time else 1), channels
+        return float(scores[channels].mean()) / _cost(group, pixels) ** rules.time_weight, channels
 
     blocks = {root: weakest(root) for root in roots}
     while blocks:

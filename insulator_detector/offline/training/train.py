@@ -18,7 +18,7 @@ from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import load_dataset
 from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.networks.reclass import with_classes
-from insulator_detector.offline.weights import load_weights
+from insulator_detector.offline.weights import find_weights, load_weights
 
 from .data import TrainingData, choose_classes, gather, leaked_photos
 from .learner import Learner
@@ -64,7 +64,7 @@ def read_data(options: DataOptions, recipe: Recipe) -> TrainingData:
 def train(data: TrainingData, recipe: Recipe, out: Path, hardware: Hardware) -> RunFolder:
     """Train into the folder `out`, whose `best` weights are the result."""
     folder = RunFolder(out)
-    with folder.claim(recipe.to_yaml(), _fingerprint(data, hardware)):
+    with folder.claim(recipe.to_yaml(), fingerprint(data, recipe, hardware)):
         if not any(row["progress"] >= 1 for row in folder.rows()):
             held = [f"{image.path.resolve()}\n" for pool in data.pools for image in pool.set_aside]
             if held:
@@ -149,13 +149,15 @@ def _precision(recipe: Recipe, on_gpu: bool) -> Any:
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
 
 
-def _fingerprint(data: TrainingData, hardware: Hardware) -> dict[str, object]:
+def fingerprint(data: TrainingData, recipe: Recipe, hardware: Hardware) -> dict[str, object]:
     """What must be the same, beside the recipe, for a run to resume."""
     digest = hashlib.sha256()
     for image in (image for pool in data.pools for image in (*pool.train, *pool.val)):
         digest.update(os.fsencode(image.path.name))
         digest.update(image.boxes_xyxy.tobytes() + image.class_ids.tobytes())
+    weights = [find_weights(name) for name in (recipe.start, recipe.distillation.teacher) if name]
     return {
+        "weights_sha256": [hashlib.sha256(path.read_bytes()).hexdigest() for path in weights],
         "classes": {each.name: each.role for each in data.classes},
         "training_photos": [len(pool.train) for pool in data.pools],
         "names_and_labels_sha256": digest.hexdigest(),
