@@ -9,6 +9,7 @@ from insulator_detector.cli.audit import audit
 from insulator_detector.cli.detect import detect
 from insulator_detector.cli.engine import engine
 from insulator_detector.cli.evaluate import evaluate
+from insulator_detector.cli.explain import explain
 from insulator_detector.cli.export import export
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
@@ -33,6 +34,7 @@ app.command()(train)
 app.command()(prune)
 app.command()(export)
 app.command()(evaluate)
+app.command()(explain)
 
 
 def main() -> None:

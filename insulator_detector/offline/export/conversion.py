@@ -34,8 +34,9 @@ def to_onnx(network: Network, dtype: DTypeLike, kept: int = KEPT_ANCHORS) -> onn
     stem.weight.data = stem.weight.flip(1) / 255
 
     images = Value(graph, "images", np.uint8)
-    # TensorRT takes uint8 into a cast and nothing else.
-    pixels = images.to(dtype).op("Transpose", perm=[0, 3, 1, 2])
+    # TensorRT takes uint8 into a cast and nothing else. The Relu changes no pixel: it keeps
+    # OpenVINO from moving the transpose ahead of the cast, where it could not be optimised away.
+    pixels = images.to(dtype).op("Relu").op("Transpose", perm=[0, 3, 1, 2])
     try:
         boxes, scores = decode(network.head, network.neck(network.backbone(pixels)), images, kept)
     except NotImplementedError as error:

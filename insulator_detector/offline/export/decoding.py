@@ -23,8 +23,10 @@ def decode(head: Any, maps: Sequence[Value], images: Value, kept: int) -> tuple[
 
     graph.scope = "decode"
     class_logits = graph.op("Concat", *class_rows, axis=1).to(graph.exact)
-    _, best = graph.ops("TopK", 2, class_logits.op("ReduceMax", axes=[2]), [kept], axis=1)
-    best = Value(graph, best.name, np.int64)
+    # OpenVINO's TopK is ten times quicker along a tensor's last axis.
+    ranking = class_logits.op("ReduceMax", axes=[2], keepdims=0)
+    best = Value(graph, graph.ops("TopK", 2, ranking, [kept], axis=1)[1].name, np.int64)
+    best = best.op("Unsqueeze", [2])
     scores = class_logits.op("GatherND", best, batch_dims=1).op("Sigmoid")
     box_logits = graph.op("Concat", *box_rows, axis=1).op("GatherND", best, batch_dims=1)
     sides = box_logits.to(graph.exact).reshape(0, kept, 4, BINS).op("Softmax", axis=3)

@@ -1,6 +1,7 @@
 """From a network to a model file that has been run, and checked, before it takes its name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -12,12 +13,18 @@ import torch
 from numpy.typing import NDArray
 
 from insulator_detector.detection.detector import Detector
-from insulator_detector.detection.known_answer import Outputs, Precision, record_known_answer
+from insulator_detector.detection.known_answer import (
+    Outputs,
+    Precision,
+    check_known_answer,
+    record_known_answer,
+)
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import ModelMetadata, write_model
 from insulator_detector.errors import BackendError, InputError
 from insulator_detector.offline.export.conversion import KEPT_ANCHORS, to_onnx
 from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
+from insulator_detector.offline.export.probing import runner, with_fp16_rounding
 from insulator_detector.offline.export.quantisation import quantise
 from insulator_detector.offline.networks.heads import STRIDES
 from insulator_detector.offline.networks.network import Network, network_input
@@ -71,6 +78,9 @@ def export_model(
         trial = Path(folder) / out.name
         write_model(trial, graph, metadata)
         detector = _verified(trial)
+        if precision == "fp16":
+            with _refusing():
+                check_known_answer(known, runner(with_fp16_rounding(graph)), shapes[0], precision)
         if int8_data:
             graph = quantise(graph, int8_data.calibration_inputs(shapes))
             metadata = replace(metadata, precision="int8")
@@ -102,10 +112,16 @@ def reference_outputs(network: Network, kept: int, images: NDArray[np.uint8]) ->
 
 def _verified(path: Path) -> Detector:
     backend = "openvino" if find_spec("openvino") else "onnxruntime"
-    try:
+    with _refusing():
         return Detector(path, backend=backend, min_score=0.001)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except BackendError as error:
         raise BackendError(
             f"nothing was written, as the export failed its check ({error.__cause__ or error}); "
-            "try a higher --precision"
+            "if the precision is fp16 or int8, try a higher one"
         ) from error

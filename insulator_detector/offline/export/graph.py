@@ -122,7 +122,9 @@ class Value:
 
     def grouped(self, groups: int) -> "Value":
         """A map as (batch, groups, channels in a group, height, width)."""
-        return self.op("Unsqueeze", [1]).reshape(0, groups, -1, 0, 0)
+        # By way of channels last, as runtimes keep maps: they transpose faster than they reorder.
+        last = self.op("Transpose", perm=[0, 2, 3, 1])
+        return last.reshape(0, 0, 0, groups, -1).op("Transpose", perm=[0, 3, 4, 1, 2])
 
     def ungrouped(self) -> "Value":
         """Undo `grouped`."""
@@ -232,11 +234,24 @@ def _batch_norm(
     return x.affine(scale, array(bias) - array(mean) * scale)
 
 
+def group_norm(x: Value, group_ids: ArrayLike, gain: Floats, shift: Floats, eps: float) -> Value:
+    """In FP32, as the variance overflows FP16. `group_ids` gives each channel's group.
+
+    Pooling leaves the map in its layout. The usual reshape and InstanceNormalization make a CPU
+    runtime reorder it twice, which takes five times as long.
+    """
+    together = np.equal.outer(group_ids, group_ids)[..., None, None]
+    group_mean = together / together.sum(axis=1, keepdims=True)
+    wide = x.to(x.graph.exact)
+    centred = wide - wide.op("GlobalAveragePool").conv(group_mean)
+    variance = (centred * centred).op("GlobalAveragePool").conv(group_mean, np.full(len(gain), eps))
+    factor = x.graph.op("Div", gain[:, None, None], variance.op("Sqrt"))
+    return (centred * factor + shift[:, None, None]).to(x.dtype)
+
+
 def _group_norm(x: Value, groups: int, *, weight: Tensor, bias: Tensor, eps: float) -> Value:
-    """Opset 17 has no GroupNormalization. A sum of squares over a map overflows FP16."""
-    grouped = x.to(x.graph.exact).grouped(groups)
-    normal = grouped.op("InstanceNormalization", np.ones(groups), np.zeros(groups), epsilon=eps)
-    return normal.ungrouped().to(x.dtype).affine(array(weight), array(bias))
+    group_ids = np.arange(groups).repeat(len(weight) // groups)
+    return group_norm(x, group_ids, array(weight), array(bias), eps)
 
 
 def _gelu(x: Value, approximate: str) -> Value:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from insulator_detector.offline.export.graph import Value, array
+from insulator_detector.offline.export.graph import Value, array, group_norm
 from insulator_detector.offline.networks.blocks import Attention, upsample
 from insulator_detector.offline.networks.fs_blocks import Cfglu, ChannelNorm, Fuse
 from insulator_detector.offline.networks.lsd_blocks import Dpcf, Ls, Tssa
@@ -19,11 +19,11 @@ _MAX_SQUARED = 200.0
 
 
 def _channel_norm(norm: nn.LayerNorm, x: Value) -> Value:
-    """In FP32, since the variance overflows FP16. The gain folds into the next convolution."""
-    last = x.op("Transpose", perm=[0, 2, 3, 1]).to(x.graph.exact)
-    width = len(norm.weight)
-    normal = last.op("LayerNormalization", np.ones(width), np.zeros(width), epsilon=norm.eps)
-    return normal.to(x.dtype).op("Transpose", perm=[0, 3, 1, 2]).scaled(array(norm.weight))
+    """Channel means in FP32, with no transposes. The gain folds into the next convolution."""
+    wide = x.to(x.graph.exact)
+    centred = wide - wide.op("ReduceMean", axes=[1])
+    spread = ((centred * centred).op("ReduceMean", axes=[1]) + norm.eps).op("Sqrt")
+    return (centred / spread).to(x.dtype).scaled(array(norm.weight))
 
 
 def _cfglu(block: Any, x: Value) -> Value:
@@ -67,17 +67,19 @@ def _attention(block: Any, x: Value) -> Value:
 
 
 def _ls(block: Any, x: Value) -> Value:
-    """The dynamic 3x3 filter as nine shifted views of one padded map."""
-    taps = block.taps(block.perceive(x))
-    kernels = block.taps[1].num_groups
-    taps = taps.grouped(kernels).op("Transpose", perm=[0, 2, 1, 3, 4])
-    padded = x.op("Pad", [0, 0, 1, 1] * 2).grouped(8)
-    ends = (-2, -1, np.iinfo(np.int32).max)
-    first, *rest = (
-        padded.op("Slice", [t // 3, t % 3], [ends[t // 3], ends[t % 3]], [3, 4]) * tap
-        for t, tap in enumerate(x.graph.ops("Split", 9, taps, axis=1))
-    )
-    x = x + block.norm(sum(rest, first).ungrouped())
+    """The dynamic 3x3 filter as nine shifted maps, each times one tap of every kernel."""
+    conv, norm = block.taps
+    by_tap = np.arange(conv.out_channels).reshape(-1, 9).T.ravel()
+    taps = block.perceive(x).conv(array(conv.weight)[by_tap], array(conv.bias)[by_tap])
+    gain, shift = array(norm.weight)[by_tap], array(norm.bias)[by_tap]
+    taps = group_norm(taps, by_tap // 9, gain, shift, norm.eps).grouped(9)
+    grouped, products = x.grouped(8), []
+    for index, tap in enumerate(x.graph.ops("Split", 9, taps, axis=1)):
+        # A negative pad crops, so one node shifts. A slice costs TensorRT's parser 27 layers.
+        down, right = 1 - index // 3, 1 - index % 3
+        pads = [0, 0, 0, down, right, 0, 0, 0, -down, -right]
+        products.append((grouped.op("Pad", pads) if any(pads) else grouped) * tap)
+    x = x + block.norm(sum(products[1:], products[0]).ungrouped())
     y: Value = x + block.feed(x)
     return y
 

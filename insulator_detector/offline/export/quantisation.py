@@ -3,36 +3,53 @@
 That form is signed, symmetric, per tensor for maps and per channel for kernels, with float biases.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
-from insulator_detector.detection.backends.choice import import_backend
+from insulator_detector.offline.export.calibration import LEVELS, calibrate
 
-_LEVELS = 127
 # These only move values about, so they can run on integers if all their maps share one scale.
 _MOVERS = ("Concat", "MaxPool", "Resize")
+_SMALLEST_RANGE = 1e-6
 
 
 def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
     """A copy of an FP32 graph in INT8, calibrated on batches of `images`."""
     convs = _quantised_convs(model.graph)
     groups = _scale_groups(model.graph, convs)
-    ranges = _calibrate(model, [name for group in groups for name in group], inputs)
-    scales = {
-        name: max(1e-6, *(ranges[member] for member in group)) / _LEVELS
-        for group in groups
-        for name in group
-    }
-    return _with_qdq(model, convs, scales)
+    statistics = calibrate(model, [name for group in groups for name in group], inputs)
+    ranges = {}
+    for group in groups:
+        widest = max(_SMALLEST_RANGE, *(statistics[name].best_range() for name in group))
+        ranges |= dict.fromkeys(group, widest)
+
+    rewriter = _Rewriter(model.graph, ranges)
+    means = {conv.name: statistics[conv.input[0]].channel_means for conv in convs}
+    for node in model.graph.node:
+        rewriter.add(node, means.get(node.name))
+    quantised = onnx.ModelProto()
+    quantised.CopyFrom(model)
+    quantised.graph.CopyFrom(rewriter.finish())
+    return quantised
 
 
 def _quantised_convs(graph: onnx.GraphProto) -> list[NodeProto]:
-    """All but the first, whose pixels a signed byte cannot hold."""
-    return [node for node in graph.node if node.op_type == "Conv"][1:]
+    """All but those that average a norm's statistics, and those that give logits.
+
+    Logits, of the head or of attention, are the only outputs that go straight to a transpose.
+    """
+    pooled = {node.output[0] for node in graph.node if node.op_type == "GlobalAveragePool"}
+    logits = {node.input[0] for node in graph.node if node.op_type == "Transpose"}
+    return [
+        node
+        for node in graph.node
+        if node.op_type == "Conv" and node.input[0] not in pooled and node.output[0] not in logits
+    ]
 
 
 def _scale_groups(graph: onnx.GraphProto, convs: Sequence[NodeProto]) -> list[set[str]]:
@@ -46,65 +63,59 @@ def _scale_groups(graph: onnx.GraphProto, convs: Sequence[NodeProto]) -> list[se
     return list({id(group): group for group in group_of.values()}.values())
 
 
-def _calibrate(
-    model: onnx.ModelProto, names: Sequence[str], inputs: Iterable[NDArray[np.uint8]]
-) -> dict[str, float]:
-    """For each map, the mean over the inputs of its largest magnitude."""
-    import_backend("onnxruntime")  # Turns its telemetry off, or says how to install it.
-    import onnxruntime
+class _Rewriter:
+    """Copies a graph node by node. Every reader of a quantised map takes it from the integers."""
 
-    probed = onnx.ModelProto()
-    probed.CopyFrom(model)
-    for name in names:
-        probed.graph.node.append(helper.make_node("Abs", [name], [f"{name}/abs"]))
-        probed.graph.node.append(helper.make_node("ReduceMax", [f"{name}/abs"], [f"{name}/peak"]))
-        probed.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/peak"))
-    session = onnxruntime.InferenceSession(
-        probed.SerializeToString(), None, ["CPUExecutionProvider"]
-    )
-    peaks = [session.run([f"{name}/peak" for name in names], {"images": x}) for x in inputs]
-    return dict(zip(names, np.mean(peaks, axis=0).ravel().tolist(), strict=True))
+    def __init__(self, graph: onnx.GraphProto, ranges: Mapping[str, float]) -> None:
+        self._graph, self._ranges = graph, ranges
+        self._constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        self._nodes: list[NodeProto] = []
 
-
-def _with_qdq(
-    model: onnx.ModelProto, convs: Sequence[NodeProto], scales: dict[str, float]
-) -> onnx.ModelProto:
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    conv_names = {conv.name for conv in convs}
-    nodes = []
-
-    def quantiser(kind: str, source: str, target: str, owner: str, **attributes: int) -> str:
-        reads = [source, f"{owner}/scale", f"{owner}/zero"]
-        nodes.append(helper.make_node(kind, reads, [target], target, **attributes))
-        return target
-
-    for original in model.graph.node:
+    def add(self, original: NodeProto, input_means: NDArray[np.float64] | None) -> None:
+        """`input_means` is given for a convolution that is to run on integers."""
         node = NodeProto()
         node.CopyFrom(original)
         for index, name in enumerate(node.input):
-            if name in scales:
-                target = f"{node.name}/input{index}"
-                node.input[index] = quantiser("DequantizeLinear", f"{name}/int8", target, name)
-        if node.name in conv_names:
-            name, kernel = f"{node.name}/kernel", constants[node.input[1]]
-            steps = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-8) / _LEVELS
-            constants[f"{name}/int8"] = np.round(kernel / steps[:, None, None, None]).astype(
-                np.int8
-            )
-            constants[f"{name}/scale"] = steps.astype(np.float32)
-            constants[f"{name}/zero"] = np.zeros(len(steps), np.int8)
-            node.input[1] = quantiser("DequantizeLinear", f"{name}/int8", name, name, axis=0)
-        nodes.append(node)
-        for name in node.output:
-            if name in scales:
-                constants[f"{name}/scale"] = np.array(scales[name], np.float32)
-                constants[f"{name}/zero"] = np.zeros((), np.int8)
-                quantiser("QuantizeLinear", name, f"{name}/int8", name)
+            if name in self._ranges:
+                node.input[index] = self._dequantise(name, f"{node.name}/input{index}")
+        if input_means is not None:
+            self._quantise_kernel(node, input_means)
+        self._nodes.append(node)
+        if (name := node.output[0]) in self._ranges:
+            self._set_scale(name, np.array(self._ranges[name] / LEVELS))
+            reads = [name, f"{name}/scale", f"{name}/zero"]
+            self._nodes.append(helper.make_node("QuantizeLinear", reads, [f"{name}/int8"], name))
 
-    read = {name for node in nodes for name in node.input}
-    kept = [numpy_helper.from_array(x, name) for name, x in constants.items() if name in read]
-    graph = helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
-    quantised = onnx.ModelProto()
-    quantised.CopyFrom(model)
-    quantised.graph.CopyFrom(graph)
-    return quantised
+    def finish(self) -> onnx.GraphProto:
+        read = {name for node in self._nodes for name in node.input}
+        constants = [
+            numpy_helper.from_array(values, name)
+            for name, values in self._constants.items()
+            if name in read
+        ]
+        graph = self._graph
+        return helper.make_graph(self._nodes, graph.name, graph.input, graph.output, constants)
+
+    def _quantise_kernel(self, conv: NodeProto, input_means: NDArray[np.float64]) -> None:
+        name, kernel = f"{conv.name}/kernel", self._constants[conv.input[1]]
+        steps = np.maximum(np.abs(kernel).max((1, 2, 3), keepdims=True), _SMALLEST_RANGE) / LEVELS
+        levels = np.round(kernel / steps)
+        self._constants[f"{name}/int8"] = levels.astype(np.int8)
+        self._set_scale(name, steps.ravel())
+        # Rounded kernels shift each channel's mean, and the bias takes the shift back.
+        error = (levels * steps - kernel).sum(axis=(2, 3))
+        shift = error[:, 0] * input_means if kernel.shape[1] == 1 else error @ input_means
+        bias = self._constants[conv.input[2]] if len(conv.input) > 2 else 0.0
+        self._constants[f"{conv.name}/bias"] = (bias - shift).astype(np.float32)
+        conv.input[1:] = [self._dequantise(name, name, axis=0), f"{conv.name}/bias"]
+
+    def _set_scale(self, name: str, scale: NDArray[Any]) -> None:
+        self._constants[f"{name}/scale"] = scale.astype(np.float32)
+        self._constants[f"{name}/zero"] = np.zeros(scale.shape, np.int8)
+
+    def _dequantise(self, name: str, target: str, **attributes: Any) -> str:
+        reads = [f"{name}/int8", f"{name}/scale", f"{name}/zero"]
+        self._nodes.append(
+            helper.make_node("DequantizeLinear", reads, [target], target, **attributes)
+        )
+        return target
