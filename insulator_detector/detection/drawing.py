@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.detections import Detections, ObjectClass
 
-# BGR, from the Okabe-Ito palette: cool for assets and warm for defects, also to the colour-blind.
+# BGR. Defects get colours that neither brown porcelain, green glass nor sky has.
 _COLOURS = {
     "asset": ((233, 180, 86), (115, 158, 0)),
-    "defect": ((0, 94, 213), (66, 228, 240), (167, 121, 204), (0, 159, 230)),
+    "defect": ((220, 70, 255), (40, 230, 255), (90, 90, 255), (200, 180, 255)),
 }
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
@@ -30,10 +30,8 @@ def draw_detections(
     picture = np.asarray(cv2.resize(image, size), np.uint8)
     line_px = max(round(max(size) / 640), 1)
     # Defects last, and the best last among them, so that nothing covers what matters most.
-    for index in sorted(
-        range(len(found)), key=lambda i: (classes[found.class_ids[i]].role == "defect", -i)
-    ):
-        class_id = int(found.class_ids[index])
+    ranked = list(enumerate(found.class_ids.tolist()))[::-1]
+    for index, class_id in sorted(ranked, key=lambda pair: classes[pair[1]].role == "defect"):
         role = classes[class_id].role
         rank = sum(other.role == role for other in classes[:class_id])
         colour = _COLOURS[role][rank % len(_COLOURS[role])]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from insulator_detector.errors import InputError
+from insulator_detector.frames.jpeg import is_cut_jpeg
 from insulator_detector.frames.limits import check_size
 
 
@@ -73,7 +74,6 @@ _ALIASES = {
     "8uc3": "bgr8",
     "8uc4": "bgra8",
 }
-_JPEG_SCAN_START, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 
 
 def decode_image(message: ImageMessage) -> NDArray[np.uint8]:
@@ -115,8 +115,7 @@ def decode_compressed(message: CompressedImageMessage) -> NDArray[np.uint8]:
     data = bytes(message.data)
     try:
         with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF")) as header:
-            size, is_jpeg = header.size, header.format in ("JPEG", "MPO")
-            is_grey = len(header.getbands()) == 1
+            size, is_grey = header.size, len(header.getbands()) == 1
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(
             f"{frame} of {len(data)} bytes has no usable JPEG, PNG or TIFF header; "
@@ -130,8 +129,7 @@ def decode_compressed(message: CompressedImageMessage) -> NDArray[np.uint8]:
     pixels = cv2.imdecode(
         np.frombuffer(data, np.uint8), flags if is_mosaic else flags | cv2.IMREAD_COLOR
     )
-    # Some OpenCV versions fill the missing part of a cut JPEG without a word.
-    if pixels is None or (is_jpeg and _lacks_jpeg_end(data)):
+    if pixels is None or is_cut_jpeg(data):
         raise InputError(f"{frame} is cut short or damaged; check the camera's link")
     if is_mosaic:
         return _to_bgr(pixels, _layout(original).to_bgr)
@@ -155,9 +153,3 @@ def _to_bgr(pixels: NDArray[Any], conversion: int | None) -> NDArray[np.uint8]:
     if pixels.dtype != np.uint8:
         pixels = cv2.convertScaleAbs(pixels, alpha=255 / 65535)
     return cast("NDArray[np.uint8]", pixels)
-
-
-def _lacks_jpeg_end(data: bytes) -> bool:
-    # Cameras pad after the end marker, and an embedded thumbnail has an end marker of its own.
-    end = data.rfind(_JPEG_END)
-    return end < 0 or data.find(_JPEG_SCAN_START, end) >= 0

@@ -1,5 +1,6 @@
 """Photos as people save them, read as upright 8-bit BGR."""
 
+import struct
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from insulator_detector.errors import InputError
+from insulator_detector.frames.jpeg import is_cut_jpeg
 from insulator_detector.frames.limits import MAX_PIXELS, check_size
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
@@ -32,11 +34,15 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 # Pillow warns from 89 megapixels, which is below our own limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# And about odd tags, which either do not matter here or end in an error of ours.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 def read_photo(path: Path | str) -> NDArray[np.uint8]:
     """Decode a photo to (height, width, 3) BGR, turned as its EXIF tag says."""
     with _opened(path) as stored:
+        if stored.format in ("JPEG", "MPO") and is_cut_jpeg(Path(path).read_bytes()):
+            raise OSError("the picture has no end")
         # Pillow turns a TIFF itself while loading it.
         turn = None if stored.format == "TIFF" else _UPRIGHT.get(_orientation(stored))
         stored.load()
@@ -112,7 +118,7 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
         ) from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}; check the path") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, LookupError, TypeError, struct.error) as error:
         raise InputError(
             f"{path} is cut short or damaged ({error}); copy it from the camera again"
         ) from error

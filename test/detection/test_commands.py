@@ -83,8 +83,7 @@ def test_drawn_pictures_replace_no_photo_nor_each_other(run, model, photo, scene
     pictures = {path.name: cv2.imread(str(path)) for path in photo.parent.iterdir()}
     assert sorted(pictures) == ["a.boxes.jpg", "a.boxes2.jpg", "a.jpg", "a.png"]
     assert not pictures["a.jpg"].any() and (pictures["a.png"] == scene).all()
-    blue, _, red = pictures["a.boxes2.jpg"][160, 160]
-    assert red > 128 > blue
+    assert pictures["a.boxes2.jpg"][160, 160, 2] > 128 > scene[160, 160, 2]
 
 
 def test_corrected_labels_are_never_overwritten(run, model, photo, scene, tmp_path):

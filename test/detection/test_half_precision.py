@@ -39,6 +39,7 @@ def rounded_to_fp16(model):
 def detector_in_fp16(path):
     from insulator_detector.detection.backends import onnxruntime_backend
 
+    pytest.importorskip("onnxruntime", "1.18", "an older one optimises the rounding away")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(onnxruntime_backend, "in_fp32", rounded_to_fp16)
         return Detector(path, backend="onnxruntime", min_score=0.001, threads=1)

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -42,6 +43,7 @@ def test_every_way_of_saving_gives_the_photo(tmp_path, name, mode, options, with
 
 
 def test_a_multi_picture_jpeg_gives_its_main_picture(tmp_path):
+    pytest.importorskip("PIL", "9.3", "an older Pillow cannot write one")
     PHOTO.save(tmp_path / "DJI.JPG", "MPO", save_all=True, append_images=[PHOTO.resize((8, 6))])
     assert_reads_as(tmp_path / "DJI.JPG", BGR, 3)
 
@@ -76,6 +78,33 @@ def test_empty_and_cut_files_are_refused(tmp_path, suffix, share):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     with pytest.raises(InputError, match=f"a{suffix} is (empty|cut short|not a whole)"):
         read_photo(path)
+
+
+def test_a_jpeg_zero_filled_by_a_power_cut_is_refused_but_a_trailer_is_not(tmp_path):
+    path, thumbnail = tmp_path / "a.jpg", b"\xff\xe5\x00\x06\xff\xd8\xff\xd9"
+    PHOTO.save(path, quality=95)
+    whole = b"\xff\xd8" + thumbnail + path.read_bytes()[2:]
+    path.write_bytes(whole + b"video \xff\xda" + bytes(99))
+    assert_reads_as(path, BGR, 2)
+    path.write_bytes(whole[:-200] + bytes(9999))
+    with pytest.raises(InputError, match="cut short"):
+        read_photo(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_header_gives_a_photo_or_an_explanation(tmp_path, suffix):
+    path, exif, random = tmp_path / f"a{suffix}", Image.Exif(), np.random.default_rng(0)
+    exif[0x0112] = 6
+    PHOTO.save(path, exif=exif)
+    whole = path.read_bytes()
+    for at in range(-40, 110):
+        for value in (0, random.integers(256)):
+            damaged = bytearray(whole)
+            damaged[at] = value
+            path.write_bytes(damaged)
+            with suppress(InputError):
+                assert read_photo(path).shape[2] == 3
 
 
 @pytest.mark.parametrize("side", [13_000, 100_000])

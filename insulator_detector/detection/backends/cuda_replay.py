@@ -54,7 +54,7 @@ class Buffer:
         memory = (ctypes.c_byte * size).from_address(self.host_address)
         # Freed with the last array that views it, which may outlive this object.
         _release_with(memory, "cudaFreeHost", self.host_address)
-        self.host: NDArray[Any] = np.frombuffer(memory, dtype).reshape(shape)
+        self.host: NDArray[Any] = np.ctypeslib.as_array(memory).view(dtype).reshape(shape)
         self.host.fill(0)
         self.device_address = int(_call("cudaMalloc", size))
         _release_with(self, "cudaFree", self.device_address)

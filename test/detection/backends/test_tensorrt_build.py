@@ -17,6 +17,7 @@ def rtx():
     return pytest.importorskip("tensorrt_rtx_bindings", reason=reason)
 
 
+@pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
 @pytest.mark.parametrize("path", sorted(MODELS_DIR.glob("*.onnx")), ids=lambda path: path.name)
 def test_every_shipped_model_builds(rtx, path):
     model = read_model(path)
