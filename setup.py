@@ -38,7 +38,7 @@ setup(
             "models/*.safetensors",
             "config/*.xml",
             "config/*.yaml",
-            "config/recipes/*.yaml",
+            "config/recipes/**/*.yaml",
         ]
     },
     include_package_data=False,
@@ -53,7 +53,7 @@ setup(
         "PyYAML>=5.4",
         "rich>=13",
         "scipy>=1.8",
-        "typer>=0.15",
+        "typer>=0.29.1",
     ],
     extras_require={
         "cpu": ["onnxruntime>=1.18", "opencv-python-headless>=4.8", "openvino>=2024.6"],

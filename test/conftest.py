@@ -21,3 +21,33 @@ def insulator_data():
         pytest.skip("INSULATOR_DATA does not name the folder of real photos")
     assert Path(folder).is_dir(), f"INSULATOR_DATA is {folder}, which is not a folder"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def probe_model(tmp_path_factory):
+    """A model file whose class scores are the centre pixel's blue, green and red over 255.
+
+    Its box is (16, 24, 48, 40) in a 64x64 input, and a blue of 13 makes it compute NaN.
+    """
+    import numpy as np
+    import onnx.parser
+    from onnx.reference import ReferenceEvaluator
+
+    from insulator_detector.detection.detections import INSULATOR_CLASSES
+    from insulator_detector.detection.known_answer import record_known_answer
+    from insulator_detector.detection.letterbox import InputShape
+    from insulator_detector.detection.model_file import ModelMetadata, write_model
+
+    graph = onnx.parser.parse_model(Path(__file__).with_name("probe_model.onnxtxt").read_text())
+    shapes = (InputShape(64, 64),)
+    known = record_known_answer(
+        lambda images: ReferenceEvaluator(graph).run(None, {"images": images}),
+        np.full((8, 8, 3), (200, 100, 50), np.uint8),
+        shapes,
+    )
+    path = tmp_path_factory.mktemp("model") / "probe.onnx"
+    metadata = ModelMetadata(
+        "probe", INSULATOR_CLASSES, (0.3, 0.25, 0.2), shapes, "fp32", 0, 0, known
+    )
+    write_model(path, graph, metadata)
+    return path
