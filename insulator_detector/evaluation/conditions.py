@@ -39,7 +39,7 @@ def night(bgr: Picture, rng: np.random.Generator) -> Picture:
     colour = rng.uniform(0.3, 0.8)
     faded = cv2.addWeighted(bgr, colour, grey(bgr, rng), 1 - colour, 0)
     dark = cv2.LUT(faded, (255 * curve).round().astype(np.uint8))
-    y, x = np.ogrid[0:1:16j, 0:1:16j]  # type: ignore[misc]
+    y, x = np.ogrid[0:1:16j, 0:1:16j]
     distance2 = (x - rng.uniform(0.25, 0.75)) ** 2 + (y - rng.uniform(0.25, 0.75)) ** 2
     lamp = 0.35 + 0.65 * np.exp(-distance2 / rng.uniform(0.15, 0.6))
     lit = cv2.multiply(dark, _spread(lamp, width, height), scale=1 / 255)
@@ -117,7 +117,8 @@ def _patch(texture: Picture, width: int, height: int, rng: np.random.Generator) 
         texture = np.tile(texture, (height // TEXTURE_PX + 1, width // TEXTURE_PX + 1, 1))
     top = rng.integers(texture.shape[0] - height + 1)
     left = rng.integers(texture.shape[1] - width + 1)
-    return texture[top : top + height, left : left + width]
+    piece: Picture = texture[top : top + height, left : left + width]
+    return piece
 
 
 @cache

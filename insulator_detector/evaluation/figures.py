@@ -11,7 +11,7 @@ from insulator_detector.errors import BackendError, InputError
 
 # From the Okabe-Ito palette, which the colour-blind can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
-_STYLE = {"font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
+_STYLE: Any = {"font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
 
 
 def check_output(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:

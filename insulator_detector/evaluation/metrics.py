@@ -5,6 +5,7 @@ Boxes are matched once. A bootstrap sample is then only a weight for each photo.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,15 +59,24 @@ class ClassMatches:
         curves = np.full((len(self.true), len(RECALL_POINTS)), np.nan)
         if truths:
             counted = weights[self.photo_ids]
-            for curve, true, false in zip(curves, self.true, self.false, strict=True):
-                # Precision peaks only at true boxes, so the false ones need just be counted.
-                hits = np.flatnonzero(true)
+            so_far = np.cumsum(counted)
+            # Precision peaks only at true boxes, so the many false ones need just be counted.
+            for curve, (hits, ignored, ignored_before) in zip(curves, self._ranks, strict=True):
                 found = np.cumsum(counted[hits])
-                wrong = np.cumsum(counted * false)[hits]
-                precision = np.append(found / np.maximum(found + wrong, 1), 0.0)
+                judged = so_far[hits] - np.append(0, np.cumsum(counted[ignored]))[ignored_before]
+                precision = np.append(found / np.maximum(judged, 1), 0.0)
                 envelope = np.maximum.accumulate(precision[::-1])[::-1]
                 curve[:] = envelope[np.searchsorted(found / truths, RECALL_POINTS)]
         return curves
+
+    @cached_property
+    def _ranks(self) -> list[tuple[NDArray[np.intp], ...]]:
+        """At each threshold: the true boxes, the ignored ones, and how many precede each true."""
+        ranks: list[tuple[NDArray[np.intp], ...]] = []
+        for true, false in zip(self.true, self.false, strict=True):
+            hits, ignored = np.flatnonzero(true), np.flatnonzero(~true & ~false)
+            ranks.append((hits, ignored, np.searchsorted(ignored, hits)))
+        return ranks
 
 
 def mean_over_classes(values: Floats) -> Floats:

@@ -131,7 +131,7 @@ def confusion_matrix(
         partners = np.maximum(partners, assign(left, [BOX_IOU])[0])
         np.add.at(matrix, (np.append(image.class_ids, class_count)[partners], found.class_ids), 1)
         free[partners[partners >= 0]] = False
-        np.add.at(matrix, (image.class_ids[free], class_count), 1)
+        matrix[:, -1] += np.bincount(image.class_ids[free], minlength=class_count + 1)
     return matrix
 
 

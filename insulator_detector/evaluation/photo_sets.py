@@ -71,6 +71,10 @@ def healthy_set(
     is_defect = defect_mask(classes)
     assets = frozenset(np.flatnonzero(~is_defect).tolist())
     if dataset := find_dataset(path):
+        if split_name(split) not in dataset.splits:
+            raise InputError(
+                f"{path} has no '{split}' split; give --healthy-split {' or '.join(dataset.splits)}"
+            )
         whole = labelled_set(dataset, split, classes, rename=rename)
         images = [
             replace(image, unlabelled_ids=image.unlabelled_ids & assets)

@@ -11,7 +11,7 @@ import numpy as np
 from insulator_detector.detection.detections import Detections
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
-from insulator_detector.evaluation.datasets.coco import Id, coco_box, coco_id
+from insulator_detector.evaluation.datasets.coco import PREDICTIONS_INFO, Id, coco_box, coco_id
 from insulator_detector.evaluation.datasets.files import read_json
 
 
@@ -71,6 +71,7 @@ def predictions_json(
 ) -> bytes:
     """Write predictions with their `images` and `categories`, so that no id is left to guess."""
     document = {
+        "info": PREDICTIONS_INFO,
         "images": [
             {"id": key, "file_name": image.path.name, "width": image.width, "height": image.height}
             for key, image in enumerate(images, 1)

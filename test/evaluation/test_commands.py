@@ -137,6 +137,7 @@ def test_thresholds_and_figures_go_into_the_model(evaluate, data, healthy, model
         ("--false-alarm-rate .5 --write-figures", "add --write-thresholds"),
         ("--write-thresholds", "add --false-alarm-rate"),
         ("--condition snow", "no condition is called 'snow'"),
+        ("--healthy DATA --healthy-split train", "give --healthy-split val or test"),
         ("--class rust", "no class 'rust'"),
         ("--rename chip", "OLD=NEW"),
         ("--against x.json --condition fog", "covers one split"),

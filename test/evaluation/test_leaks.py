@@ -63,11 +63,26 @@ def test_an_unreadable_photo_is_named(write):
         find_leaks({"x": [root / "a.jpg"], "y": [root / "b.jpg"]})
 
 
+def test_lone_strings_on_plain_sky_are_not_all_one_photo(write, monkeypatch):
+    def sky(seed):
+        grain = np.random.default_rng(seed).integers(196, 205, (30, 40), np.uint8)
+        picture = Image.fromarray(grain).resize((320, 240))
+        picture.paste(40, (30 * seed, 112, 320, 128))
+        return picture
+
+    a, b, c = sorted(write({"a.png": sky(0), "b.png": sky(1), "c.png": sky(0)}).iterdir())
+    assert [(leak.first, leak.second) for leak in find_leaks({"x": [a], "y": [b, c]})] == [(a, c)]
+    monkeypatch.setattr(leaks, "MIN_LIKENESS", 0)  # the discs alone are fooled
+    assert len(find_leaks({"x": [a], "y": [b, c]})) == 2
+
+
 def test_only_likely_pairs_are_correlated(monkeypatch):
     rings = np.random.default_rng(0).integers(-63, 64, (3000, leaks.RINGS, leaks.ANGLES), np.int8)
     rings[2900] = np.roll(rings[17, :, ::-1], 9, axis=1)
-    correlate, compared = leaks._correlations, []
-    monkeypatch.setattr(leaks, "_correlations", lambda a, b: compared.extend(a) or correlate(a, b))
+    correlate, compared = leaks.ring_correlations, []
+    monkeypatch.setattr(
+        leaks, "ring_correlations", lambda a, b: compared.extend(a) or correlate(a, b)
+    )
     monkeypatch.setattr(leaks, "BLOCK_ELEMENTS", 100_000)
-    assert [pair[:2] for pair in leaks.matching_rings(rings[:2000], rings[2000:])] == [(17, 900)]
+    assert list(leaks.matching_rings(rings[:2000], rings[2000:])) == [(17, 900)]
     assert len(compared) < 10

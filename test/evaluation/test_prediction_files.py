@@ -4,7 +4,7 @@ import pytest
 
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import load_dataset
-from insulator_detector.evaluation.prediction_files import read_predictions
+from insulator_detector.evaluation.prediction_files import predictions_json, read_predictions
 
 PHOTOS = {"val/007.jpg": None, "val/b.jpg": None}
 YOLO = {**PHOTOS, "val/b.txt": "", "data.yaml": "val: val\nnames: [insulator, broken]"}
@@ -46,6 +46,12 @@ def read(write, tmp_path):
 )
 def test_ids_lead_to_the_right_photo_and_class(read, files, document, options):
     assert read(files, document, **options) == {"007.jpg": ([1], [[1, 2, 11, 22]])}
+
+
+def test_saved_predictions_do_not_become_labels(write):
+    root = write(COCO)
+    (root / "predictions.json").write_bytes(predictions_json([], [], ["other"]))
+    assert (load_dataset(root).splits, len(load_dataset(root).class_names)) == (("val",), 2)
 
 
 def test_the_last_id_shows_counting_from_one(read):

@@ -20,13 +20,15 @@ from insulator_detector.evaluation.datasets.dataset import (
 from insulator_detector.evaluation.datasets.files import locate, read_bytes, read_json
 
 Id = int | str
+# Marks the predictions that `evaluate` saves, which may end up in a data set's folder.
+PREDICTIONS_INFO = {"description": "predictions, not labels"}
 
 
 def load_coco(path: Path, files: Sequence[Path]) -> Dataset:
     """Read annotation files, each of which is the split that its name or folder says."""
     documents = {file: read_json(file) for file in files}
-    if len(files) > 1:
-        documents = {file: d for file, d in documents.items() if _is_coco(d)} or documents
+    # Other JSON files are passed over; without any labels, reading them says what is missing.
+    documents = {file: d for file, d in documents.items() if _is_labels(d)} or documents
     categories = {file: _categories(file, document) for file, document in documents.items()}
     names = tuple(dict.fromkeys(name for by_id in categories.values() for name in by_id.values()))
     splits: dict[str, list[Path]] = {}
@@ -57,8 +59,9 @@ def coco_box(record: Any) -> tuple[float, float, float, float]:
     return x, y, x + width, y + height
 
 
-def _is_coco(document: Any) -> bool:
-    return isinstance(document, dict) and "images" in document and "categories" in document
+def _is_labels(document: Any) -> bool:
+    is_coco = isinstance(document, dict) and "images" in document and "categories" in document
+    return is_coco and document.get("info") != PREDICTIONS_INFO
 
 
 def _records(file: Path, document: Any, key: str, *fields: str) -> list[dict[str, Any]]:
