@@ -17,7 +17,7 @@ from insulator_detector.cli.prune import prune
 from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
@@ -44,7 +44,13 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(prog_name="insulator-detector")
+        status = app(
+            sys.argv[1:] or ["--help"], prog_name="insulator-detector", standalone_mode=False
+        )
     except (DetectorError, OSError) as error:
         print_error(error)
-        sys.exit(1)
+        status = 1
+    except typer.TyperException as error:
+        print_error(f"{error.format_message().rstrip('.')}; see --help")
+        status = error.exit_code
+    sys.exit(status or 0)

@@ -18,7 +18,7 @@ JsonOption = Annotated[
 ]
 
 
-def print_error(error: Exception) -> None:
+def print_error(error: Exception | str) -> None:
     """Write an expected failure to standard error, as one line."""
     typer.echo(f"error: {' '.join(str(error).splitlines())}", err=True)
 

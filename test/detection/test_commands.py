@@ -77,6 +77,12 @@ def test_bad_input_is_one_line(run, model, photo, arguments, cause):
     assert (code, output, errors.count("\n")) == (1, "", 1) and cause in errors
 
 
+@pytest.mark.parametrize("arguments", [["detect"], ["detect", "a", "--min-score", "x"], ["fly"]])
+def test_a_mistyped_command_is_one_line(run, arguments):
+    code, output, errors = run(*arguments)
+    assert (code, output, errors.count("\n")) == (2, "", 1) and "--help" in errors
+
+
 def test_drawn_pictures_replace_no_photo_nor_each_other(run, model, photo, scene):
     cv2.imwrite(str(photo.with_suffix(".jpg")), scene * 0)
     assert run("detect", photo.parent, "--model", model, "--out", photo.parent)[0] == 0

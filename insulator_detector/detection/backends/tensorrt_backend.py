@@ -137,25 +137,28 @@ class _Workshop:
         self, entry: CacheEntry, shape: InputShape, graph: bytes
     ) -> tuple[bool, EngineSession]:
         """Whether the engine had to be built, and its verified session."""
-        was_built = False
-        # Looked for under the lock, since the process that held it may have built this very one.
-        with sole_builder():
-            session = None if self._rebuild else self._load(entry)
-            if session is None:
-                _log.info("building %s, which can take minutes", entry.path.name)
-                # A rebuild times every kernel afresh, in case a bad one was picked.
-                timings = (
-                    None if self._rebuild else CacheEntry("kernels", ".timings", self._platform)
-                )
-                with failures_of("TensorRT"):
-                    plan = build_plan(trt, graph, timings)
-                entry.write(plan)
-                was_built, session = True, EngineSession(self._runtime, plan)
+        was_built, was_missing = False, not entry.path.exists()
+        session = self._load(entry)
+        if session is None:
+            with sole_builder():
+                # The process that held the lock may have built this very engine.
+                session = self._load(entry) if was_missing else None
+                if session is None:
+                    was_built, session = True, self._build(entry, graph)
         verify(session, shape, self._model.metadata)
         return was_built, session
 
+    def _build(self, entry: CacheEntry, graph: bytes) -> EngineSession:
+        _log.info("building %s, which can take minutes", entry.path.name)
+        # A rebuild times every kernel afresh, in case a bad one was picked.
+        timings = None if self._rebuild else CacheEntry("kernels", ".timings", self._platform)
+        with failures_of("TensorRT"):
+            plan = build_plan(trt, graph, timings)
+        entry.write(plan)
+        return EngineSession(self._runtime, plan)
+
     def _load(self, entry: CacheEntry) -> EngineSession | None:
-        plan = entry.read()
+        plan = None if self._rebuild else entry.read()
         try:
             return None if plan is None else EngineSession(self._runtime, plan)
         except BackendError as error:

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from typer.testing import CliRunner
 
 from insulator_detector import Detector
 from insulator_detector.cli.app import app
+from insulator_detector.detection.backends.build_cache import sole_builder
+from insulator_detector.detection.backends.choice import import_backend
 from insulator_detector.detection.model_file import update_model
 from insulator_detector.errors import BackendError
 
@@ -133,6 +136,23 @@ def test_engine_builds_ahead(trt, model):
         assert rows == [("64x96", state), ("96x96", state), ("2x32x32", state)]
     start(model)
     assert len(trt.builds) == SHAPES
+
+
+def test_nodes_that_start_together_build_each_engine_once(trt, model, monkeypatch):
+    backend = import_backend("tensorrt")
+
+    @contextmanager
+    def another_node_holds_the_lock():
+        monkeypatch.setattr(backend, "sole_builder", sole_builder)
+        start(model)
+        yield
+
+    monkeypatch.setattr(backend, "sole_builder", another_node_holds_the_lock)
+    start(model)
+    assert len(trt.builds) == SHAPES
+    # With its engines cached, a node does not wait for somebody else's build.
+    monkeypatch.setattr(backend, "sole_builder", None)
+    start(model)
 
 
 def accepts(docstring, method, arguments):
