@@ -62,9 +62,10 @@ def test_fp16_keeps_a_shipped_models_accuracy(name, insulator_data):
     full = Detector(path, backend="onnxruntime", min_score=0.001, threads=1)
     truths = load_dataset(insulator_data / "closeups").for_classes(full.class_names).split("val")
     photos = [read_photo(truth.path) for truth in truths]
-    fp32, fp16 = (
-        average_precisions(list(map(detector.detect, photos)), truths, len(full.classes))
-        for detector in (full, detector_in_fp16(path))
-    )
-    print(f"\n{name}: mAP50 {fp32.map50:.4f} in FP32, {fp16.map50:.4f} in FP16")
-    assert fp32.map50 > 0 and fp16.map50 == pytest.approx(fp32.map50, abs=0.01)
+    exact, rounded = (list(map(d.detect, photos)) for d in (full, detector_in_fp16(path)))
+    assert exact[0].scores.tolist() != rounded[0].scores.tolist()
+    fp32, fp16 = (average_precisions(f, truths, len(full.classes)) for f in (exact, rounded))
+    for figure in ("map50", "map50_95"):
+        before, after = getattr(fp32, figure), getattr(fp16, figure)
+        print(f"\n{name} {figure}: {before:.4f} in FP32, {after:.4f} in FP16")
+        assert before > 0 and after == pytest.approx(before, abs=0.01)
