@@ -108,7 +108,7 @@ def shrunk(bgr: Picture, image: LabelledImage) -> tuple[Picture, LabelledImage]:
 def _spread(field: NDArray[Any], width: int, height: int) -> Picture:
     """Stretch a coarse field of fractions over the picture, as 0 to 255 in each channel."""
     smooth = cv2.resize((255 * field).round().astype(np.uint8), (width, height))
-    return cv2.cvtColor(smooth, cv2.COLOR_GRAY2BGR)
+    return np.asarray(cv2.cvtColor(smooth, cv2.COLOR_GRAY2BGR))
 
 
 def _patch(texture: Picture, width: int, height: int, rng: np.random.Generator) -> Picture:
@@ -117,8 +117,7 @@ def _patch(texture: Picture, width: int, height: int, rng: np.random.Generator) 
         texture = np.tile(texture, (height // TEXTURE_PX + 1, width // TEXTURE_PX + 1, 1))
     top = rng.integers(texture.shape[0] - height + 1)
     left = rng.integers(texture.shape[1] - width + 1)
-    piece: Picture = texture[top : top + height, left : left + width]
-    return piece
+    return texture[top : top + height, left : left + width]
 
 
 @cache

@@ -15,9 +15,9 @@ from insulator_detector.evaluation.outcomes import BOX_IOU, DEFECT_IOU, defect_m
 
 STEPS = np.arange(5, 101) / 100
 MIN_TRUE_SHARE = 0.5
-# An asset takes the lowest threshold this close to its best F1. F1 is flat over a wide range,
-# and strings farther away than the validation photos' score lower.
-F1_SLACK = 0.02
+# An asset takes the lowest threshold this close to its best F2. A missed string costs more than
+# a spare box, and strings farther away than the validation photos' score lower.
+F2_SLACK = 0.02
 
 Group = tuple[Sequence[Detections], Sequence[LabelledImage]]
 
@@ -67,8 +67,8 @@ def choose_thresholds(
         if is_defect[class_id]:
             defects[class_id] = curve
         elif curve.hits.any():
-            f1 = 2 * curve.hits / (curve.boxes + curve.truths)
-            chosen[class_id] = float(STEPS[np.argmax(f1 >= f1.max() - F1_SLACK)])
+            f2 = 5 * curve.hits / (curve.boxes + 4 * curve.truths)
+            chosen[class_id] = float(STEPS[np.argmax(f2 >= f2.max() - F2_SLACK)])
     if not any(curve.truths for curve in defects.values()):
         raise InputError("the validation photos show no defect; choose on a split that has some")
 

@@ -78,7 +78,8 @@ def worst_sheet(run: Run, title: str) -> bytes:
         for panel, (kind, prefix, total), shown, count in zip(
             panels, kinds, chosen, rows, strict=True
         ):
-            panel.suptitle(f"{kind}: the worst {len(shown)} of {len(total)}", fontsize=12)
+            extent = f"the worst {len(shown)} of {len(total)}" if total else "none"
+            panel.suptitle(f"{kind}: {extent}", fontsize=12)
             for index, mistake in enumerate(shown, 1):
                 axes = panel.add_subplot(count, COLUMNS, index)
                 _draw_crop(axes, mistake)
