@@ -7,3 +7,4 @@ phases:
   - {until: 1, crop: 640, batch: 20}
 optimiser: {learning_rate: 0.0012, backbone_factor: 0.25, weight_decay: 0.05}
 validations: 8
+augmentation: {night: 0.1, grey: 0.1}
