@@ -24,6 +24,11 @@ def to_onnx(network: Network, dtype: DTypeLike, kept: int = KEPT_ANCHORS) -> onn
 
     It computes in `dtype`, but for the operations that need at least FP32.
     """
+    if network.architecture.base == "teacher":
+        raise InputError(
+            "the teacher cannot be exported, being for training only: "
+            "distil it into another architecture with `train --teacher`, and export that"
+        )
     graph = Graph(dtype)
     network = deepcopy(network).eval().double()
     for name, module in network.named_modules():
@@ -37,14 +42,8 @@ def to_onnx(network: Network, dtype: DTypeLike, kept: int = KEPT_ANCHORS) -> onn
     # TensorRT takes uint8 into a cast and nothing else. The Relu changes no pixel: it keeps
     # OpenVINO from moving the transpose ahead of the cast, where it could not be optimised away.
     pixels = images.to(dtype).op("Relu").op("Transpose", perm=[0, 3, 1, 2])
-    try:
-        boxes, scores = decode(network.head, network.neck(network.backbone(pixels)), images, kept)
-    except NotImplementedError as error:
-        raise InputError(
-            f"{network.architecture.name} cannot be exported ({error}); "
-            "distil it into one of the deployed architectures with `train`"
-        ) from error
-    shape = ["batch", "height", "width", 3]
+    boxes, scores = decode(network.head, network.neck(network.backbone(pixels)), images, kept)
+    shape: list[str | int] = ["batch", "height", "width", 3]
     return graph.model(
         [onnx.helper.make_tensor_value_info("images", onnx.TensorProto.UINT8, shape)],
         {

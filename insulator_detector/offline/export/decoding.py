@@ -25,8 +25,7 @@ def decode(head: Any, maps: Sequence[Value], images: Value, kept: int) -> tuple[
     class_logits = graph.op("Concat", *class_rows, axis=1).to(graph.exact)
     # OpenVINO's TopK is ten times quicker along a tensor's last axis.
     ranking = class_logits.op("ReduceMax", axes=[2], keepdims=0)
-    best = Value(graph, graph.ops("TopK", 2, ranking, [kept], axis=1)[1].name, np.int64)
-    best = best.op("Unsqueeze", [2])
+    best = graph.ops("TopK", 2, ranking, [kept], axis=1)[1].typed(np.int64).op("Unsqueeze", [2])
     scores = class_logits.op("GatherND", best, batch_dims=1).op("Sigmoid")
     box_logits = graph.op("Concat", *box_rows, axis=1).op("GatherND", best, batch_dims=1)
     sides = box_logits.to(graph.exact).reshape(0, kept, 4, BINS).op("Softmax", axis=3)
@@ -36,7 +35,7 @@ def decode(head: Any, maps: Sequence[Value], images: Value, kept: int) -> tuple[
     to_offsets = np.kron(np.diag([-1.0, -1.0, 1.0, 1.0]), np.arange(BINS)[:, None])
     offsets = sides.reshape(0, kept, 4 * BINS).op("MatMul", to_offsets)
     if isinstance(head, SharedHead):
-        # Quality only lowers a score, so no anchor that was left out can beat the cut-off.
+        # Quality only lowers a score, so one left out scores below the last kept class logit.
         scores = scores * _quality(list(head.quality), sides, anchors)
     return (offsets + anchors.centres_xyxy) * anchors.strides, scores
 
@@ -52,11 +51,11 @@ class _Anchors:
     """
 
     def __init__(self, numbers: Value, images: Value) -> None:
-        shape = Value(images.graph, images.op("Shape").name, np.int64).to(numbers.dtype)
+        shape = images.op("Shape").typed(np.int64).to(numbers.dtype)
         height, width = (shape.op("Slice", [axis], [axis + 1]) for axis in (1, 2))
         pixels = height * width
         starts = [pixels * float(share) for share in np.cumsum(np.power(STRIDES[:2], -2.0))]
-        self._before = [Value(images.graph, numbers.op("Less", s).name, bool) for s in starts]
+        self._before = [numbers.op("Less", start).typed(bool) for start in starts]
         # Whether an anchor lies past each level, as 0 or 1.
         past = [before.op("Not").to(numbers.dtype) for before in self._before]
         self.strides = past[0] * float(STRIDES[1] - STRIDES[0]) + float(STRIDES[0])
@@ -79,8 +78,8 @@ def _quality(judges: Sequence[Any], sides: Value, anchors: _Anchors) -> Value:
     top = graph.ops("TopK", 2, sides, [Dgqp.TOP], axis=3)[0].reshape(0, 0, 4 * Dgqp.TOP)
     first = np.vstack([array(judge.hidden.weight) for judge in judges]).reshape(-1, 4, Dgqp.TOP + 1)
     # The mean of a side's top values is an input too: its weight is shared out among them.
-    first = (first[..., :-1] + first[..., -1:] / Dgqp.TOP).reshape(len(first), -1)
-    hidden = top.op("MatMul", first.T) + np.hstack([array(judge.hidden.bias) for judge in judges])
+    shared = (first[..., :-1] + first[..., -1:] / Dgqp.TOP).reshape(len(first), -1)
+    hidden = top.op("MatMul", shared.T) + np.hstack([array(judge.hidden.bias) for judge in judges])
     second = block_diag(*(array(judge.output.weight) for judge in judges))
     logits = hidden.op("Relu").op("MatMul", second.T)
     logits += np.hstack([array(judge.output.bias) for judge in judges])

@@ -27,7 +27,7 @@ from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
 from insulator_detector.offline.export.probing import runner, with_fp16_rounding
 from insulator_detector.offline.export.quantisation import quantise
 from insulator_detector.offline.networks.heads import STRIDES
-from insulator_detector.offline.networks.network import Network, network_input
+from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.networks.summary import count_gflops, count_parameters
 from insulator_detector.simulation.stills import render_still
 
@@ -95,11 +95,13 @@ def export_model(
 def reference_outputs(network: Network, kept: int, images: NDArray[np.uint8]) -> Outputs:
     """What the graph should give, from the network's own `forward`."""
     dtype = next(network.parameters()).dtype
+    # As `network_input`, whose division is FP32 whatever the network's type.
+    pixels = torch.from_numpy(images).flip(3).permute(0, 3, 1, 2).to(dtype) / 255
     head, class_logits = network.head, []
     convs = {head.outputs(level)[1] for level in range(len(STRIDES))}
     hooks = [conv.register_forward_hook(lambda _, __, y: class_logits.append(y)) for conv in convs]
     try:
-        predictions = network.eval()(network_input(torch.from_numpy(images)).to(dtype))
+        predictions = network.eval()(pixels)
     finally:
         for hook in hooks:
             hook.remove()

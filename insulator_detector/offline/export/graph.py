@@ -113,8 +113,11 @@ class Value:
         """The same numbers in another type."""
         if self.dtype == dtype:
             return self
-        cast = self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-        return Value(self.graph, cast.name, dtype)
+        return self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).typed(dtype)
+
+    def typed(self, dtype: DTypeLike) -> "Value":
+        """State the type of a node's output, where it is not that of the node's inputs."""
+        return Value(self.graph, self.name, dtype)
 
     def reshape(self, *shape: int) -> "Value":
         """As ONNX reshapes: 0 keeps the size at that position."""

@@ -45,7 +45,7 @@ def _fuse(block: Fuse, maps: Sequence[Value]) -> Value:
     """The largest share folds into the next convolutions."""
     shares = array(block.shares())
     first, *rest = np.argsort(-shares)
-    total = maps[first]
+    total: Value = maps[first]
     for index in rest:
         total = total + maps[index] * (shares[index] / max(shares[first], 1e-30))
     return total.scaled(shares[first])

@@ -23,7 +23,7 @@ def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onn
     convs = _quantised_convs(model.graph)
     groups = _scale_groups(model.graph, convs)
     statistics = calibrate(model, [name for group in groups for name in group], inputs)
-    ranges = {}
+    ranges: dict[str, float] = {}
     for group in groups:
         widest = max(_SMALLEST_RANGE, *(statistics[name].best_range() for name in group))
         ranges |= dict.fromkeys(group, widest)

@@ -1,0 +1,119 @@
+from copy import deepcopy
+
+import cv2
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from insulator_detector.detection.detections import INSULATOR_CLASSES
+from insulator_detector.detection.detector import Detector
+from insulator_detector.detection.letterbox import InputShape
+from insulator_detector.detection.model_file import read_model
+from insulator_detector.errors import InputError
+from insulator_detector.evaluation.datasets import LabelledImage
+from insulator_detector.offline.export.conversion import to_onnx
+from insulator_detector.offline.export.exporting import export_model, reference_outputs
+from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
+from insulator_detector.offline.export.probing import runner
+from insulator_detector.offline.export.quantisation import quantise
+
+SHAPES = [InputShape(96, 160)]
+
+
+def test_the_form_is_the_one_that_tensorrt_takes_and_the_outputs_stay_close(
+    network, pictures, differences
+):
+    pictures = pictures[:3]
+    model = quantise(to_onnx(network, np.float32, 315), [pictures])
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    for node in model.graph.node:
+        if node.op_type.endswith("uantizeLinear"):
+            assert constants[node.input[2]].dtype == np.int8
+            assert not constants[node.input[2]].any()
+            assert "decode" not in node.name
+        if node.op_type == "Conv" and node.input[1] in makers:
+            assert makers[node.input[0]] == makers[node.input[1]] == "DequantizeLinear"
+            assert constants[node.input[2]].dtype == np.float32
+    in_int8 = sum(values.size for values in constants.values() if values.dtype == np.int8)
+    assert in_int8 > 0.85 * sum(values.size for values in constants.values())
+
+    box_px, score = differences(reference_outputs(network, 315, pictures), runner(model)(pictures))
+    assert np.median(box_px) < 2
+    assert np.median(score) < 0.02
+
+
+@pytest.fixture(scope="module")
+def judged(make_network, pictures, tmp_path_factory):
+    """A network, its float Detector, and photos labelled with the defects that it is surest of."""
+    folder, network = tmp_path_factory.mktemp("gate"), deepcopy(make_network("mobile-yolo"))
+    for level in network.head.levels:
+        level.class_output.bias.data.fill_(-1.0)
+    export_model(network, folder / "float.onnx", shapes=SHAPES, thresholds=(0.1, 0.1, 0.1))
+    detector, images = Detector(folder / "float.onnx", min_score=0.001), []
+    for index, picture in enumerate(pictures):
+        cv2.imwrite(str(path := folder / f"{index}.png"), picture)
+        found = detector.detect(picture)
+        best = np.flatnonzero(found.class_ids > 0)[:2]
+        images.append(LabelledImage(path, 160, 96, found.boxes_xyxy[best], found.class_ids[best]))
+    return network, detector, Int8Data([image.path for image in images], images)
+
+
+def test_int8_that_keeps_its_recall_is_written_with_its_figures_and_runs(judged, tmp_path):
+    network, _, data = judged
+    out = tmp_path / "model.int8.onnx"
+    export_model(
+        network, out, precision="int8", shapes=SHAPES, thresholds=[0.1] * 3, int8_data=data
+    )
+    gate = read_model(out).metadata.accuracy["int8_gate"]
+    assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 16
+    for backend in ("openvino", "onnxruntime"):
+        assert Detector(out, backend=backend).precision == "int8"
+
+
+def test_int8_that_loses_defects_is_refused_and_leaves_no_file(judged, pictures, tmp_path):
+    network, _, data = judged
+    # Calibrated on a lens cap, it clips the strong responses that pass a high threshold.
+    cv2.imwrite(str(tmp_path / "dark.png"), np.full((96, 160, 3), 3, np.uint8))
+    scores = reference_outputs(network, 315, pictures)[1][..., 1:].max(axis=(1, 2))
+    options = {"precision": "int8", "shapes": SHAPES, "thresholds": [float(scores.min())] * 3}
+    out = tmp_path / "model.int8.onnx"
+    with pytest.raises(InputError, match=r"INT8 is refused: it finds \d+ of the 16 .* of 0.03"):
+        export_model(
+            network, out, int8_data=Int8Data([tmp_path / "dark.png"], data.validation), **options
+        )
+    assert not out.exists()
+    lenient = Int8Data([tmp_path / "dark.png"], data.validation, max_recall_loss=1.0)
+    assert export_model(network, out, int8_data=lenient, **options).precision == "int8"
+
+
+def test_a_float_model_that_finds_nothing_cannot_vouch_for_int8(judged, tmp_path):
+    network, _, data = judged
+    export_model(network, tmp_path / "deaf.onnx", shapes=SHAPES, thresholds=(1, 1, 1))
+    deaf = Detector(tmp_path / "deaf.onnx", min_score=0.001)
+    with pytest.raises(InputError, match="finds none of the 16"):
+        check_recall(deaf, deaf, data)
+
+
+def write_set(folder, labels_by_split):
+    for split, label in labels_by_split.items():
+        for kind in ("images", "labels"):
+            (folder / kind / split).mkdir(parents=True)
+        cv2.imwrite(str(folder / "images" / split / "a.png"), np.zeros((64, 64, 3), np.uint8))
+        (folder / "labels" / split / "a.txt").write_text(f"{label} 0.5 0.5 0.2 0.2\n")
+    splits = "".join(f"{split}: images/{split}\n" for split in labels_by_split)
+    (folder / "data.yaml").write_text(f"{splits}names: [broken, insulator]\n")
+    return folder
+
+
+def test_only_train_calibrates_and_only_val_judges(tmp_path):
+    full = write_set(tmp_path / "full", {"train": 0, "val": 0, "test": 0})
+    extra = write_set(tmp_path / "extra", {"train": 1, "test": 0})
+    data = Int8Data.read([full, extra], INSULATOR_CLASSES)
+    assert [path.parent.name for path in data.calibration] == ["train", "train"]
+    assert [(x.path.parent.name, x.class_ids.tolist()) for x in data.validation] == [("val", [1])]
+
+
+def test_validation_without_defects_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no validation photo shows a defect"):
+        Int8Data.read([write_set(tmp_path, {"train": 0, "val": 1})], INSULATOR_CLASSES)
