@@ -2,9 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_OUT ?= runs/demo
+JETPACK_PYTHON ?= python3.10
+# A command to run the tests and the demo under, such as scripts/loopback_only.sh.
+WRAPPER ?=
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(CONSTRAINTS)
+JETPACK := $(VENV)-jetpack
 
 # A ROS install that the shell has sourced must not mix with the one in $(VENV).
 unexport AMENT_PREFIX_PATH CMAKE_PREFIX_PATH PYTHONPATH RMW_IMPLEMENTATION
@@ -12,23 +16,29 @@ ifneq ($(findstring /opt/ros/,$(LD_LIBRARY_PATH)),)
 unexport LD_LIBRARY_PATH
 endif
 
-.PHONY: help setup demo test lint docs
+.PHONY: help setup demo test test-jetpack lint docs
 
 help:
-	@echo "make demo    run a camera and the node as ROS 2 processes; PHOTOS=dir takes real photos"
-	@echo "make setup   install everything, PyTorch included, into $(VENV)"
-	@echo "make test    run the tests; ARGS='-k node' goes to pytest"
-	@echo "make lint    run ruff, mypy and import-linter"
-	@echo "make docs    regenerate docs/parameters.md"
+	@echo "make demo          run a camera and the node as ROS 2 processes; PHOTOS=dir takes real photos"
+	@echo "make setup         install everything, PyTorch included, into $(VENV)"
+	@echo "make test          run the tests; ARGS='-k node' goes to pytest"
+	@echo "make test-jetpack  test the vehicle side on JetPack 6's Python, numpy and OpenCV"
+	@echo "make lint          run ruff, mypy and import-linter"
+	@echo "make docs          regenerate docs/parameters.md"
 
 setup: $(VENV)/.everything
 
 demo: $(VENV)/.vehicle
-	$(BIN)/python -m insulator_detector.ros.demo --out "$(DEMO_OUT)" \
+	$(WRAPPER) $(BIN)/python -m insulator_detector.ros.demo --out "$(DEMO_OUT)" \
 		$(if $(PHOTOS),--photos "$(PHOTOS)") $(if $(MODEL),--model "$(MODEL)")
 
 test: setup
-	$(BIN)/python -m pytest $(ARGS)
+	$(WRAPPER) $(BIN)/python -m pytest $(ARGS)
+
+test-jetpack:
+	$(MAKE) $(JETPACK)/.jetpack VENV=$(JETPACK) PYTHON=$(JETPACK_PYTHON) \
+		CONSTRAINTS="-c requirements/jetpack6.txt"
+	$(WRAPPER) $(JETPACK)/bin/python -m pytest --ignore=test/offline $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check
@@ -54,4 +64,10 @@ $(VENV)/.vehicle: $(VENV)/.ros setup.py
 $(VENV)/.everything: $(VENV)/.vehicle
 	@echo "Installing PyTorch and the test tools: several GB, some minutes"
 	$(PIP) --use-pep517 --editable ".[cpu,offline,tensorrt,test,lint]"
+	@touch $@
+
+$(VENV)/.jetpack: $(VENV)/.ros setup.py requirements/jetpack6.txt
+	$(PIP) --use-pep517 --editable ".[tensorrt,test]" opencv-python-headless openvino
+	@# It asks for numpy 1.21.6, one patch release above JetPack's, and runs on either.
+	$(PIP) --no-deps onnxruntime==1.19.2
 	@touch $@

@@ -66,6 +66,7 @@ setup(
             "torch>=2.9,<2.15",
             "torch-pruning>=1.6",
             "torchvision>=0.24,<0.30",
+            "tqdm",
         ],
         "test": ["colcon-ros", "hypothesis", "matplotlib>=3.6", "pycocotools", "pytest", "wheel"],
         "lint": ["import-linter~=2.18", "mypy~=2.5.0", "ruff~=0.17.8", "types-PyYAML"],
