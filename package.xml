@@ -24,7 +24,6 @@
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
-  <test_depend>cv_bridge</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

@@ -77,6 +77,8 @@ class Camera:
             QoSProfile(depth=_DEPTH, reliability=policy),
         )
         self._subscribed = wanted
+        # A camera that has only just appeared is not yet a silent one.
+        self._heard_s = time.monotonic()
         self._node.get_logger().info(
             "subscribed to {topic} ({type}, {reliability})".format(**self.describe())
         )
