@@ -7,7 +7,7 @@ JETPACK_PYTHON ?= python3.10
 WRAPPER ?=
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(CONSTRAINTS)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --use-pep517 $(CONSTRAINTS)
 JETPACK := $(VENV)-jetpack
 
 # A ROS install that the shell has sourced must not mix with the one in $(VENV).
@@ -58,16 +58,16 @@ $(VENV)/.ros: requirements/ros-wheels.txt scripts/build_vision_msgs.sh $(wildcar
 	@touch $@
 
 $(VENV)/.vehicle: $(VENV)/.ros setup.py
-	$(PIP) --use-pep517 --editable ".[cpu]"
+	$(PIP) --editable ".[cpu]"
 	@touch $@
 
 $(VENV)/.everything: $(VENV)/.vehicle
 	@echo "Installing PyTorch and the test tools: several GB, some minutes"
-	$(PIP) --use-pep517 --editable ".[cpu,offline,tensorrt,test,lint]"
+	$(PIP) --editable ".[cpu,offline,tensorrt,test,lint]"
 	@touch $@
 
 $(VENV)/.jetpack: $(VENV)/.ros setup.py requirements/jetpack6.txt
-	$(PIP) --use-pep517 --editable ".[tensorrt,test]" opencv-python-headless openvino
+	$(PIP) --editable ".[tensorrt,test]" opencv-python-headless openvino
 	@# It asks for numpy 1.21.6, one patch release above JetPack's, and runs on either.
 	$(PIP) --no-deps onnxruntime==1.19.2
 	@touch $@
