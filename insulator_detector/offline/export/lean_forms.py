@@ -73,13 +73,15 @@ def _ls(block: Any, x: Value) -> Value:
     taps = block.perceive(x).conv(array(conv.weight)[by_tap], array(conv.bias)[by_tap])
     gain, shift = array(norm.weight)[by_tap], array(norm.bias)[by_tap]
     taps = group_norm(taps, by_tap // 9, gain, shift, norm.eps).grouped(9)
-    grouped, products = x.grouped(8), []
+    # Maps shift by uneven padding, and are cropped once: a slice costs TensorRT's parser 27
+    # layers, and that of TensorRT 10 refuses a negative pad.
+    taps, grouped, products = taps.op("Pad", [0, 0, 0, 1, 1] * 2), x.grouped(8), []
     for index, tap in enumerate(x.graph.ops("Split", 9, taps, axis=1)):
-        # A negative pad crops, so one node shifts. A slice costs TensorRT's parser 27 layers.
-        down, right = 1 - index // 3, 1 - index % 3
-        pads = [0, 0, 0, down, right, 0, 0, 0, -down, -right]
-        products.append((grouped.op("Pad", pads) if any(pads) else grouped) * tap)
-    x = x + block.norm(sum(products[1:], products[0]).ungrouped())
+        row, column = divmod(index, 3)
+        pads = [0, 0, 0, 2 - row, 2 - column, 0, 0, 0, row, column]
+        products.append(grouped.op("Pad", pads) * tap)
+    filtered = sum(products[1:], products[0]).op("Slice", [1, 1], [-1, -1], [3, 4])
+    x = x + block.norm(filtered.ungrouped())
     y: Value = x + block.feed(x)
     return y
 

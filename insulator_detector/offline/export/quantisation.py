@@ -16,6 +16,8 @@ from insulator_detector.offline.export.calibration import LEVELS, calibrate
 # These only move values about, so they can run on integers if all their maps share one scale.
 _MOVERS = ("Concat", "MaxPool", "Resize")
 _SMALLEST_RANGE = 1e-6
+# Seven bits. A CPU without VNNI adds two byte products in 16 bits, which full kernels saturate.
+_KERNEL_LEVELS = 63
 
 
 def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
@@ -98,7 +100,8 @@ class _Rewriter:
 
     def _quantise_kernel(self, conv: NodeProto, input_means: NDArray[np.float64]) -> None:
         name, kernel = f"{conv.name}/kernel", self._constants[conv.input[1]]
-        steps = np.maximum(np.abs(kernel).max((1, 2, 3), keepdims=True), _SMALLEST_RANGE) / LEVELS
+        peaks = np.abs(kernel).max((1, 2, 3), keepdims=True)
+        steps = np.maximum(peaks, _SMALLEST_RANGE) / _KERNEL_LEVELS
         levels = np.round(kernel / steps)
         self._constants[f"{name}/int8"] = levels.astype(np.int8)
         self._set_scale(name, steps.ravel())

@@ -19,7 +19,7 @@ from insulator_detector.offline.networks.network import Network
 
 
 # ONNX's own evaluator is the only one with FP64 convolutions. These of its operators are
-# too slow, cannot crop, or round to FP32.
+# too slow, or round to FP32.
 class Conv(OpRun):
     def _run(self, x, kernel, bias=None, *, strides, pads, group, **_):
         x, kernel, bias = (
@@ -31,12 +31,6 @@ class Conv(OpRun):
 class MaxPool(OpRun):
     def _run(self, x, *, kernel_shape, strides, pads, **_):
         return (torch.max_pool2d(torch.tensor(x), kernel_shape, strides, pads[:2]).numpy(),)
-
-
-class Pad(OpRun):
-    def _run(self, x, pads, **_):
-        from_last_axis = pads.reshape(2, -1).T[::-1].ravel().tolist()
-        return (torch.nn.functional.pad(torch.tensor(x), from_last_axis).numpy(),)
 
 
 class Erf(OpRun):
@@ -53,7 +47,7 @@ class Resize(OpRun):
 def assert_equal_in_fp64(network, images, differences, kept=100):
     network = deepcopy(network).double()
     graph = to_onnx(network, np.float64, kept)
-    evaluator = ReferenceEvaluator(graph, new_ops=[Conv, MaxPool, Pad, Erf, Resize])
+    evaluator = ReferenceEvaluator(graph, new_ops=[Conv, MaxPool, Erf, Resize])
     expected = reference_outputs(network, kept, images)
     box_px, score = differences(expected, evaluator.run(None, {"images": images}))
     assert box_px.max() < 1e-8
@@ -168,6 +162,12 @@ def test_tensorrt_rtx_builds_it(make_network, pictures, name, precision):
     if precision == "int8":
         graph = quantise(graph, [pictures[:1]])
     assert len(build_plan(rtx, at_shape(graph, InputShape(96, 160, 2)))) > graph.ByteSize() / 2
+
+
+def test_no_pad_is_negative_which_only_the_newer_tensorrt_parsers_take(make_network):
+    graph = to_onnx(make_network("lsd-yolo"), np.float16).graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    assert min(constants[node.input[1]].min() for node in graph.node if node.op_type == "Pad") == 0
 
 
 def test_converting_leaves_the_network_as_it_was(make_network, pictures):

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from copy import deepcopy
 
 import cv2
@@ -7,6 +10,7 @@ from onnx import numpy_helper
 
 from insulator_detector.detection.detections import INSULATOR_CLASSES
 from insulator_detector.detection.detector import Detector
+from insulator_detector.detection.graph_forms import at_shape
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import read_model
 from insulator_detector.errors import InputError
@@ -41,6 +45,34 @@ def test_the_form_is_the_one_that_tensorrt_takes_and_the_outputs_stay_close(
     box_px, score = differences(reference_outputs(network, 315, pictures), runner(model)(pictures))
     assert np.median(box_px) < 2
     assert np.median(score) < 0.02
+
+
+ON_OPENVINO = """
+import sys
+import numpy as np
+from insulator_detector.detection.backends.openvino_backend import openvino
+for name in sys.argv[1:]:
+    model = openvino.compile_model(f"{name}.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    np.savez(name, *model(np.load("pictures.npy")).values())
+"""
+
+
+@pytest.mark.parametrize("instructions", ["ALL", "AVX2"])
+def test_openvino_computes_it_on_cpus_with_and_without_vnni(
+    make_network, pictures, differences, tmp_path, instructions
+):
+    names, pictures = ("mobile-yolo", "fs-yolo", "lsd-yolo"), pictures[:2]
+    np.save(tmp_path / "pictures", pictures)
+    for name in names:
+        model = quantise(to_onnx(make_network(name), np.float32, 315), [pictures])
+        (tmp_path / f"{name}.onnx").write_bytes(at_shape(model, InputShape(96, 160, 2)))
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions}
+    command = [sys.executable, "-c", ON_OPENVINO, *names]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    for name in names:
+        expected = reference_outputs(make_network(name), 315, pictures)
+        box_px, _ = differences(expected, np.load(tmp_path / f"{name}.npz").values())
+        assert np.median(box_px) < 2
 
 
 @pytest.fixture(scope="module")
