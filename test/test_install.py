@@ -11,7 +11,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SOURCES = "config insulator_detector launch package.xml resource scripts setup.cfg setup.py".split()
+SOURCES = [
+    "config",
+    "insulator_detector",
+    "launch",
+    "package.xml",
+    "resource",
+    "scripts",
+    "setup.cfg",
+    "setup.py",
+]
 LOOK_AROUND = """
 import json, insulator_detector
 from insulator_detector.resources import CONFIG_DIR, MODELS_DIR
