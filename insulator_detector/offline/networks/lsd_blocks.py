@@ -14,15 +14,15 @@ class DynamicConv(nn.Module):
 
     def forward(self, x: Tensor, taps: Tensor) -> Tensor:
         height, width = x.shape[2:]
-        # Channels go last, as they lie in memory during training.
-        taps = taps.to(x.dtype).permute(0, 2, 3, 1).unflatten(3, (1, -1, 9))
-        padded = nn.functional.pad(x, (1, 1, 1, 1)).permute(0, 2, 3, 1).unflatten(3, (8, -1))
+        # With rows contiguous the products vectorise; across a few channels they would not.
+        taps = taps.to(x.dtype).contiguous().unflatten(1, (1, -1, 9))
+        padded = nn.functional.pad(x.contiguous(), (1, 1, 1, 1)).unflatten(1, (8, -1))
         first, *rest = (
-            padded[:, t // 3 : t // 3 + height, t % 3 : t % 3 + width] * tap
-            for t, tap in enumerate(taps.movedim(-1, 0).contiguous())
+            padded[..., t // 3 : t // 3 + height, t % 3 : t % 3 + width] * tap
+            for t, tap in enumerate(taps.unbind(3))
         )
-        y: Tensor = sum(rest, first).flatten(3).permute(0, 3, 1, 2)
-        return y
+        y: Tensor = sum(rest, first).flatten(1, 2)
+        return y.contiguous(memory_format=torch.channels_last)
 
 
 class Ls(nn.Module):
