@@ -14,6 +14,7 @@ from insulator_detector.cli.export import export
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
 from insulator_detector.cli.prune import prune
+from insulator_detector.cli.reproduce import reproduce
 from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
@@ -32,6 +33,7 @@ app.command()(engine)
 app.command()(audit)
 app.command()(train)
 app.command()(prune)
+app.command()(reproduce)
 app.command()(export)
 app.command()(evaluate)
 app.command()(explain)

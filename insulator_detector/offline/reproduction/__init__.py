@@ -1,0 +1,1 @@
+"""Training the papers' tables again, and setting the results beside theirs."""
