@@ -1,8 +1,8 @@
-# The LSD-YOLO paper's training. It states the input size and its day-to-night synthesis, and no
-# loss, optimiser or schedule. Everything taken from fs-yolo-paper is therefore assumed here.
+# The LSD-YOLO paper's training. It describes its day-to-night synthesis, and states no loss,
+# optimiser or schedule. Everything taken from fs-yolo-paper is therefore assumed here.
 extends: fs-yolo-paper
 model: lsd-yolo
-image_size: 640
+image_size: 640       # assumed: the size that it deploys at
 loss: yolo            # assumed: YOLO11's
 augmentation:
   night: 0.5          # assumed: the paper darkens its daytime photos once, before training

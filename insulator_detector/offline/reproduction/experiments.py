@@ -116,11 +116,10 @@ def _score_weights(weights: Path, test: Sequence[LabelledImage]) -> Scores:
         export_model(network, model, precision="fp32", shapes=[PROTOCOL_SHAPE])
     detector = Detector(model, min_score=MIN_SCORE)
     found = [detector.detect(read_photo(image.path)) for image in test]
-    scores = _accuracy(found, test, network.classes) | {
+    return _accuracy(found, test, network.classes) | {
         "parameters": count_parameters(network, folded=True),
         "gflops": count_gflops(network),
     }
-    return scores
 
 
 def _score_file(

@@ -70,8 +70,8 @@ FS_YOLO = Paper(
         2.5: (89.5, 58.7, 0.45, 2.2),
     },
     out_of_reach=(
-        "The paper's accuracy: its 4,192 photos and their random split are not published, and "
-        "its public part holds mirrored twins, which a random split puts on both sides.",
+        "The paper's accuracy: the random split of its 4,192 relabelled photos is not given, and "
+        "their public part holds mirrored twins, which a random split puts on both sides.",
         "Its speeds: they were measured on an RTX A4000.",
         "Its exact training: the values marked `assumed` in the recipe are not in the paper.",
         _OTHER_DETECTORS,
@@ -102,7 +102,7 @@ LSD_YOLO = Paper(
     sweep={},
     out_of_reach=(
         "The paper's accuracy and its real-against-synthetic night test: its 2,448 railway "
-        "photos are not published.",
+        "photos are not public.",
         "Its sizes: they match these networks with 80 classes, not with its three.",
         "Its speed and power: they were measured on a Jetson Nano.",
         "Its exact training: it states no loss, optimiser or schedule, so the recipe assumes them.",

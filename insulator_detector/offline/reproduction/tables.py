@@ -58,7 +58,7 @@ def markdown(paper: Paper, results: Mapping[str, Sequence[Scores]], budget: str)
     lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]
     return "\n".join(
         [
-            f"Per cent on the test split at 640x640: mean ± standard deviation over runs of {budget}.",
+            f"Per cent on the test split at 640x640: mean ± deviation over runs of {budget}.",
             "The paper's figures are from its own data, so compare differences and not levels.",
             "",
             *lines,

@@ -90,6 +90,10 @@ class Augmentation:
     blur: float = _share(0.03)
     rain: float = _share(0.0)
 
+    def __post_init__(self) -> None:
+        if self.min_scale > self.max_scale:
+            raise InputError("min_scale is above max_scale: swap them, or set both")
+
 
 @dataclass(frozen=True)
 class Source:

@@ -1,0 +1,128 @@
+"""The `train` command from end to end."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+from insulator_detector.errors import InputError
+from insulator_detector.offline.networks.network import Network
+from insulator_detector.offline.training.recipe import load_recipe
+from insulator_detector.offline.weights import load_weights, save_weights
+
+
+@pytest.fixture
+def arguments(rendered_set, tiny_recipe, tmp_path):
+    def make(out, *more, data=rendered_set, recipe=tiny_recipe):
+        return ["train", data, "--recipe", recipe, "--out", tmp_path / out, *more]
+
+    return make
+
+
+@pytest.fixture
+def extended(tiny_recipe, tmp_path):
+    def write(text):
+        (tmp_path / "recipe.yaml").write_text(f"extends: {tiny_recipe}\n{text}")
+        return tmp_path / "recipe.yaml"
+
+    return write
+
+
+def process(arguments):
+    line = [sys.executable, "-m", "insulator_detector", *map(str, arguments)]
+    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def curves(folder):
+    return json.loads((folder / "curves.json").read_text())
+
+
+def last(folder):
+    return (folder / "last.safetensors").read_bytes()
+
+
+def test_a_network_learns_to_find_strings(command, arguments, extended, write_dataset, tmp_path):
+    data = write_dataset(tmp_path / "many", ["insulator"], (60, 12, 0))
+    recipe = extended(
+        "model: mobile-yolo\npretrained: false\nphases: [{crop: 96, batch: 8}]\n"
+        "augmentation: {mosaic: 0, whole: 1, min_scale: 0.8, max_scale: 1.2, rotate: 0}\n"
+    )
+    result = json.loads(
+        command(*arguments("run", "--steps", 250, "--json", data=data, recipe=recipe))
+    )
+    assert result["map50"] > 0.3
+    assert load_recipe(tmp_path / "run/recipe.yaml").budget.steps == 250
+    assert (tmp_path / "run/curves.png").read_bytes().startswith(b"\x89PNG")
+    assert not (tmp_path / "run/resume.ckpt").exists()
+
+
+def test_a_seed_repeats_with_any_number_of_loaders(command, arguments, tmp_path):
+    command(*arguments("a"))
+    command(*arguments("b", "--workers", 2))
+    command(*arguments("c", "--seed", 1))
+    assert last(tmp_path / "a") == last(tmp_path / "b") != last(tmp_path / "c")
+
+
+def test_a_killed_run_resumes_to_the_same_weights(command, arguments, extended, tmp_path):
+    recipe = extended("budget: {steps: 24}\nvalidations: 4")
+    killed = process(arguments("killed", recipe=recipe))
+    while not (tmp_path / "killed/resume.ckpt").exists():
+        assert killed.poll() is None, killed.communicate()[0]
+        time.sleep(0.02)
+    killed.send_signal(signal.SIGSTOP)
+    with pytest.raises(InputError, match="another run is training"):
+        command(*arguments("killed", recipe=recipe))
+    killed.kill()
+    killed.communicate()
+    before = curves(tmp_path / "killed")
+    assert before[-1]["progress"] < 1
+
+    command(*arguments("killed", recipe=recipe))
+    command(*arguments("whole", recipe=recipe))
+    assert curves(tmp_path / "killed")[0] == before[0]  # with its minutes, so it was not redone
+    assert [row["steps"] for row in curves(tmp_path / "killed")] == [6, 12, 18, 24]
+    assert last(tmp_path / "killed") == last(tmp_path / "whole")
+
+
+def test_two_processes_train_together(arguments, tmp_path):
+    both = process(arguments("two", "--devices", 2))
+    output = both.communicate()[0]
+    assert both.returncode == 0, output
+    assert [(row["steps"], row["samples"]) for row in curves(tmp_path / "two")] == [(2, 8), (4, 16)]
+
+
+def test_a_time_budget_ends_the_run(command, arguments, tmp_path):
+    command(*arguments("timed", "--minutes", 0.02))
+    assert curves(tmp_path / "timed")[-1]["minutes"] >= 0.02
+
+
+def test_other_work_is_never_overwritten(command, arguments, tmp_path):
+    command(*arguments("run"))
+    before = last(tmp_path / "run")
+    with pytest.raises(InputError, match="holds other work"):
+        command(*arguments("run", "--seed", 5))
+    command(*arguments("run"))
+    assert last(tmp_path / "run") == before
+
+
+def test_fine_tuning_to_new_classes(command, arguments, write_dataset, tmp_path):
+    data = write_dataset(tmp_path / "nests", ["string", "nest"])
+    start = Network("fs-yolo")
+    save_weights(start, tmp_path / "start.safetensors")
+    roles = "--asset", "string", "--defect", "nest"
+    command(*arguments("run", "--from", tmp_path / "start.safetensors", *roles, data=data))
+    tuned = load_weights(tmp_path / "run/best.safetensors")
+    assert [(c.name, c.role) for c in tuned.classes] == [("string", "asset"), ("nest", "defect")]
+    ours, theirs = (next(each.parameters()).flatten() for each in (tuned, start))
+    assert torch.cosine_similarity(ours, theirs, 0) > 0.99
+
+
+def test_a_teacher_adds_its_losses_in_mixed_precision(command, arguments, extended, tmp_path):
+    save_weights(Network("mobile-yolo"), tmp_path / "teacher.safetensors")
+    recipe = extended("model: lsd-yolo\nprecision: bf16-mixed\nloss: gfl\noptimiser: {kind: sgd}")
+    command(*arguments("run", "--teacher", tmp_path / "teacher.safetensors", recipe=recipe))
+    assert curves(tmp_path / "run")[-1]["loss/teacher_maps"] > 0
