@@ -1,5 +1,7 @@
 """A tiny real model: each 16-pixel cell is a box, and its blue, green and red are the classes."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,9 @@ def _reference(images):
 
 def _graph(gain):
     import onnx.parser
-    from onnx import numpy_helper
+    from onnx from importlib.util import find_spec
+
+import numpy_helper
 
     graph = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 17]>
@@ -56,6 +60,13 @@ def _graph(gain):
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("INSULATOR_DETECTOR_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(params=["openvino", "onnxruntime"])
+def backend(request):
+    if not find_spec(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    return request.param
 
 
 @pytest.fixture

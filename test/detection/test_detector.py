@@ -7,20 +7,12 @@ import numpy as np
 import pytest
 
 from insulator_detector import Detector
-from insulator_detector.detection.backends import choice
 from insulator_detector.errors import BackendError, InputError
 
 
-@pytest.fixture(params=["openvino", "onnxruntime"])
-def backend(request):
-    if not choice.find_spec(request.param):
-        pytest.skip(f"{request.param} is not installed")
-    return request.param
-
-
 @pytest.fixture
-def detector(model):
-    return Detector(model, backend="onnxruntime")
+def detector(model, backend):
+    return Detector(model, backend=backend)
 
 
 def test_boxes_are_in_source_pixels_and_a_defect_survives_its_insulator(model, backend, scene):

@@ -4,6 +4,8 @@ A CPU runtime would otherwise compute these graphs in FP32. Sums inside one oper
 FP32 here, which a GPU does not promise. `pytest -s` prints the figures.
 """
 
+from importlib.util import find_spec
+
 import onnx
 import pytest
 from onnx import TensorProto, helper
@@ -15,6 +17,8 @@ from insulator_detector.errors import BackendError
 from insulator_detector.evaluation.datasets.layouts import load_dataset
 from insulator_detector.evaluation.metrics import average_precisions
 from insulator_detector.frames.photos import read_photo
+
+pytestmark = pytest.mark.skipif(not find_spec("onnxruntime"), reason="onnxruntime is not installed")
 
 
 def rounded_to_fp16(model):

@@ -4,7 +4,6 @@ import onnx.parser
 import pytest
 
 from insulator_detector import Detector
-from insulator_detector.detection.backends.choice import find_spec
 from insulator_detector.detection.loading import load_model
 from insulator_detector.errors import InputError
 
@@ -29,7 +28,6 @@ def export(path, images="1, 3, 64, 64", output="1, 7, 3", extra="", **properties
     return path / "best.onnx"
 
 
-@pytest.mark.parametrize("backend", [n for n in ("openvino", "onnxruntime") if find_spec(n)])
 def test_it_follows_their_conventions(tmp_path, backend):
     detector = Detector(export(tmp_path), backend=backend)
     assert detector.class_names == ("Insulator", "nest", "破损")
