@@ -19,9 +19,7 @@ def _reference(images):
 
 def _graph(gain):
     import onnx.parser
-    from onnx from importlib.util import find_spec
-
-import numpy_helper
+    from onnx import numpy_helper
 
     graph = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 17]>
