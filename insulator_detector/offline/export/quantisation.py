@@ -85,7 +85,8 @@ class _Rewriter:
         self._nodes.append(node)
         if (name := node.output[0]) in self._ranges:
             self._set_scale(name, np.array(self._ranges[name] / LEVELS))
-            reads = [name, f"{name}/scale", f"{name}/zero"]
+            source = self._fenced(name) if node.op_type == "Concat" else name
+            reads = [source, f"{name}/scale", f"{name}/zero"]
             self._nodes.append(helper.make_node("QuantizeLinear", reads, [f"{name}/int8"], name))
 
     def finish(self) -> onnx.GraphProto:
@@ -97,6 +98,17 @@ class _Rewriter:
         ]
         graph = self._graph
         return helper.make_graph(self._nodes, graph.name, graph.input, graph.output, constants)
+
+    def _fenced(self, name: str) -> str:
+        """The same map behind a Max that changes nothing, but that OpenVINO cannot see through.
+
+        Given a signed Concat straight before a convolution, OpenVINO 2026.5 silently rounds the
+        dequantised values to whole numbers.
+        """
+        floor, fenced = f"{name}/floor", f"{name}/fenced"
+        self._constants[floor] = np.array(-2 * self._ranges[name], np.float32)
+        self._nodes.append(helper.make_node("Max", [name, floor], [fenced], fenced))
+        return fenced
 
     def _quantise_kernel(self, conv: NodeProto, input_means: NDArray[np.float64]) -> None:
         name, kernel = f"{conv.name}/kernel", self._constants[conv.input[1]]

@@ -1,11 +1,12 @@
 import os
 import subprocess
 import sys
-from copy import deepcopy
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from onnx import numpy_helper
 
 from insulator_detector.detection.detections import INSULATOR_CLASSES
@@ -20,8 +21,10 @@ from insulator_detector.offline.export.exporting import export_model, reference_
 from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
 from insulator_detector.offline.export.probing import runner
 from insulator_detector.offline.export.quantisation import quantise
+from insulator_detector.offline.networks.network import Network
 
 SHAPES = [InputShape(96, 160)]
+OPTIONS = {"shapes": SHAPES, "thresholds": (0.6, 0.6, 0.6)}
 
 
 def test_the_form_is_the_one_that_tensorrt_takes_and_the_outputs_stay_close(
@@ -61,7 +64,7 @@ for name in sys.argv[1:]:
 def test_openvino_computes_it_on_cpus_with_and_without_vnni(
     make_network, pictures, differences, tmp_path, instructions
 ):
-    names, pictures = ("mobile-yolo", "fs-yolo", "lsd-yolo"), pictures[:2]
+    names, pictures = ("yolo11n", "mobile-yolo", "fs-yolo", "lsd-yolo"), pictures[:2]
     np.save(tmp_path / "pictures", pictures)
     for name in names:
         model = quantise(to_onnx(make_network(name), np.float32, 315), [pictures])
@@ -72,58 +75,68 @@ def test_openvino_computes_it_on_cpus_with_and_without_vnni(
     for name in names:
         expected = reference_outputs(make_network(name), 315, pictures)
         box_px, _ = differences(expected, np.load(tmp_path / f"{name}.npz").values())
-        assert np.median(box_px) < 2
+        assert np.median(box_px) < 1
+
+
+@torch.no_grad()
+def light_meter():
+    """A network of averages, whose class logits rise with brightness to 1 on a white picture."""
+    network = Network("mobile-yolo").eval()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.weight.fill_(1 / layer.weight[0].numel())
+    for level in network.head.levels:
+        level.box_output.weight.zero_()
+        level.class_output.bias.zero_()
+    peak = network(torch.ones(1, 3, 96, 160)).score_logits.max()
+    for level in network.head.levels:
+        level.class_output.weight /= peak
+    return network
 
 
 @pytest.fixture(scope="module")
-def judged(make_network, pictures, tmp_path_factory):
-    """A network, its float Detector, and photos labelled with the defects that it is surest of."""
-    folder, network = tmp_path_factory.mktemp("gate"), deepcopy(make_network("mobile-yolo"))
-    for level in network.head.levels:
-        level.class_output.bias.data.fill_(-1.0)
-    export_model(network, folder / "float.onnx", shapes=SHAPES, thresholds=(0.1, 0.1, 0.1))
-    detector, images = Detector(folder / "float.onnx", min_score=0.001), []
-    for index, picture in enumerate(pictures):
-        cv2.imwrite(str(path := folder / f"{index}.png"), picture)
-        found = detector.detect(picture)
-        best = np.flatnonzero(found.class_ids > 0)[:2]
+def judged(tmp_path_factory):
+    """The network, and two bright photos labelled with the defects that it finds in float."""
+    folder, network = tmp_path_factory.mktemp("gate"), light_meter()
+    export_model(network, folder / "float.onnx", precision="fp32", **OPTIONS)
+    detector, images = Detector(folder / "float.onnx"), []
+    for grey in (230, 255):
+        photo = np.full((96, 160, 3), grey, np.uint8)
+        cv2.imwrite(str(path := folder / f"{grey}.png"), photo)
+        found = detector.detect(photo)
+        best = np.flatnonzero(found.class_ids == 1)[:1]
         images.append(LabelledImage(path, 160, 96, found.boxes_xyxy[best], found.class_ids[best]))
-    return network, detector, Int8Data([image.path for image in images], images)
+    return network, Int8Data([image.path for image in images], images)
 
 
 def test_int8_that_keeps_its_recall_is_written_with_its_figures_and_runs(judged, tmp_path):
-    network, _, data = judged
+    network, data = judged
     out = tmp_path / "model.int8.onnx"
-    export_model(
-        network, out, precision="int8", shapes=SHAPES, thresholds=[0.1] * 3, int8_data=data
-    )
+    export_model(network, out, precision="int8", int8_data=data, **OPTIONS)
     gate = read_model(out).metadata.accuracy["int8_gate"]
-    assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 16
+    assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 2
     for backend in ("openvino", "onnxruntime"):
         assert Detector(out, backend=backend).precision == "int8"
 
 
-def test_int8_that_loses_defects_is_refused_and_leaves_no_file(judged, pictures, tmp_path):
-    network, _, data = judged
-    # Calibrated on a lens cap, it clips the strong responses that pass a high threshold.
+def test_int8_that_loses_defects_is_refused_and_leaves_no_file(judged, tmp_path):
+    network, data = judged
+    # Calibrated with the lens cap on, INT8 sees every photo as dark.
     cv2.imwrite(str(tmp_path / "dark.png"), np.full((96, 160, 3), 3, np.uint8))
-    scores = reference_outputs(network, 315, pictures)[1][..., 1:].max(axis=(1, 2))
-    options = {"precision": "int8", "shapes": SHAPES, "thresholds": [float(scores.min())] * 3}
-    out = tmp_path / "model.int8.onnx"
-    with pytest.raises(InputError, match=r"INT8 is refused: it finds \d+ of the 16 .* of 0.03"):
-        export_model(
-            network, out, int8_data=Int8Data([tmp_path / "dark.png"], data.validation), **options
-        )
+    data, out = replace(data, calibration=[tmp_path / "dark.png"]), tmp_path / "model.int8.onnx"
+    with pytest.raises(InputError, match=r"INT8 is refused: it finds 0 of the 2 .* bound of 0.03"):
+        export_model(network, out, precision="int8", int8_data=data, **OPTIONS)
     assert not out.exists()
-    lenient = Int8Data([tmp_path / "dark.png"], data.validation, max_recall_loss=1.0)
-    assert export_model(network, out, int8_data=lenient, **options).precision == "int8"
+    lenient = replace(data, max_recall_loss=1.0)
+    export_model(network, out, precision="int8", int8_data=lenient, **OPTIONS)
+    assert out.exists()
 
 
 def test_a_float_model_that_finds_nothing_cannot_vouch_for_int8(judged, tmp_path):
-    network, _, data = judged
+    network, data = judged
     export_model(network, tmp_path / "deaf.onnx", shapes=SHAPES, thresholds=(1, 1, 1))
     deaf = Detector(tmp_path / "deaf.onnx", min_score=0.001)
-    with pytest.raises(InputError, match="finds none of the 16"):
+    with pytest.raises(InputError, match="finds none of the 2"):
         check_recall(deaf, deaf, data)
 
 
