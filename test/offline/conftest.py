@@ -20,7 +20,8 @@ precision: 32-true
 def write_dataset():
     def write(root, names=("insulator", "broken", "flashover"), counts=(8, 3, 3), seed=0):
         rng = np.random.default_rng(seed)
-        for split, count in zip(("train", "val", "test"), counts, strict=True):
+        sizes = {k: n for k, n in zip(("train", "val", "test"), counts, strict=True) if n}
+        for split, count in sizes.items():
             (root / "images" / split).mkdir(parents=True)
             (root / "labels" / split).mkdir(parents=True)
             for index in range(count):
@@ -34,7 +35,7 @@ def write_dataset():
                     if class_id < len(names)
                 ]
                 (root / "labels" / split / f"{index:02}.txt").write_text("".join(lines))
-        splits = "".join(f"{split}: images/{split}\n" for split in ("train", "val", "test"))
+        splits = "".join(f"{split}: images/{split}\n" for split in sizes)
         (root / "data.yaml").write_text(f"{splits}names: {list(names)}\n")
         return root
 

@@ -1,6 +1,6 @@
 """A network's size and arithmetic."""
 
-from copy import deepcopy
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +30,14 @@ def count_gflops(network: nn.Module, height: int = 640, width: int = 640) -> flo
         nonlocal multiplications
         multiplications += output.numel() * layer.weight[0].numel()
 
-    copy = deepcopy(network).eval().float().cpu()
-    for layer in copy.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            layer.register_forward_hook(count)
     # The counted layers cost the same for every pixel, so a small picture tells all.
     side = 64
-    with torch.no_grad():
-        copy(torch.zeros(1, 3, side, side))
+    with ExitStack() as undo, torch.no_grad():
+        undo.callback(network.train, network.training)
+        for layer in network.eval().modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                undo.enter_context(layer.register_forward_hook(count))
+        network(next(network.parameters()).new_zeros(1, 3, side, side))
     return 2 * multiplications * height * width / side**2 / 1e9
 
 

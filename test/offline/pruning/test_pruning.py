@@ -1,5 +1,4 @@
 import json
-from itertools import islice
 
 import pytest
 import torch
@@ -53,9 +52,8 @@ def test_dead_channels_go_first_and_change_nothing():
 def test_weighing_time_takes_arithmetic_where_plain_lamp_takes_parameters():
     plain, timed = Network("fs-yolo"), Network("fs-yolo")
     for network, weight in ((plain, 0), (timed, 1)):
-        list(islice(remove_channels(network, layer_widths(network), Rules(time_weight=weight)), 30))
-    assert count_gflops(timed) < count_gflops(plain)
-    assert count_parameters(plain) < count_parameters(timed)
+        assert rounds.cut_to(network, 5.3, layer_widths(network), Rules(time_weight=weight))
+    assert count_parameters(plain) < 0.9 * count_parameters(timed)
 
 
 @pytest.mark.parametrize("name", ["fs-yolo", "lsd-yolo", "mobile-yolo"])
@@ -82,7 +80,9 @@ def test_a_latency_goal_cuts_until_the_clock_agrees(
     # A clock that a busy machine cannot upset, with a fixed part as real ones have.
     monkeypatch.setattr(rounds, "network_times_ms", lambda nets: [2 + count_gflops(nets[0])])
     line = "prune", parent("mobile-yolo"), rendered_set, "--recipe", tiny_recipe, "--rounds", 1
-    rows = json.loads(command(*line, "--latency-ms", 5.5, "--out", tmp_path / "run", "--json"))
+    rows = json.loads(
+        command(*line, "--latency-ms", 5.5, "--floor", 0.5, "--out", tmp_path / "run", "--json")
+    )
     assert 3.2 < rows[-1]["gflops"] <= 3.5
     for goal in (("--latency-ms", 2), ("--ratio", 50)):
         with pytest.raises(InputError, match="at its floor"):
