@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 
 from insulator_detector.detection.detections import Detections
-from insulator_detector.detection.graph_forms import in_fp32
+from insulator_detector.detection.graph_forms import in_fp32, with_fp16_rounding
 from insulator_detector.detection.letterbox import InputShape, best_shape, letterbox
 from insulator_detector.detection.loading import load_model
 from insulator_detector.detection.suppression import suppress
@@ -25,7 +25,7 @@ from insulator_detector.evaluation.datasets import LabelledImage, load_dataset
 from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.evaluation.scores import compare, score
 from insulator_detector.frames.photos import read_photo
-from insulator_detector.offline.export.probing import runner, with_fp16_rounding
+from insulator_detector.offline.export.probing import runner
 
 FIGURES = ("map50", "map50_95", "defects_found", "defect_boxes_true")
 

@@ -1,10 +1,10 @@
-"""The forms of a model's graph that runtimes are given: one input shape, and all in FP32."""
+"""The forms of a model's graph that runtimes are given: one input shape, FP32, rounded FP16."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from insulator_detector.detection.letterbox import InputShape
 
@@ -18,7 +18,7 @@ def at_shape(model: onnx.ModelProto, shape: InputShape) -> bytes:
     fixed.CopyFrom(model)
     del fixed.metadata_props[:]
     del fixed.graph.value_info[:]
-    images = onnx.helper.make_tensor_value_info("images", TensorProto.UINT8, shape.nhwc)
+    images = helper.make_tensor_value_info("images", TensorProto.UINT8, shape.nhwc)
     fixed.graph.input[0].CopyFrom(images)
     return bytes(fixed.SerializeToString())
 
@@ -40,6 +40,32 @@ def in_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
                 if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
                     attribute.i = TensorProto.FLOAT
     return wide
+
+
+def with_fp16_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
+    """An FP32 graph that rounds, and overflows, wherever `model` has an FP16 tensor.
+
+    x86 runtimes widen an FP16 graph and drop the casts between its nodes, which hides both.
+    Sums inside a node stay FP32.
+    """
+    typed = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
+    half = {
+        value.name for value in typed if value.type.tensor_type.elem_type == TensorProto.FLOAT16
+    }
+    rounded, nodes = in_fp32(model), []
+    for node in rounded.graph.node:
+        nodes.append(node)
+        for index, name in enumerate(node.output):
+            if name in half:
+                wide, narrow = f"{name}/fp32", f"{name}/fp16"
+                node.output[index] = wide
+                nodes.append(helper.make_node("Cast", [wide], [narrow], to=TensorProto.FLOAT16))
+                nodes.append(helper.make_node("Cast", [narrow], [name], to=TensorProto.FLOAT))
+    graph = rounded.graph
+    graph.CopyFrom(
+        helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+    )
+    return rounded
 
 
 def stored_tensors(root: onnx.GraphProto) -> Iterator[TensorProto]:

@@ -26,7 +26,7 @@ from insulator_detector.evaluation.likeness import (
     signatures,
     unrolled,
 )
-from insulator_detector.frames.photos import _opened
+from insulator_detector.frames.photos import opened_photo
 
 THUMBNAIL_PX = 128
 MIN_SIGNATURE_COSINE = 0.5
@@ -84,7 +84,7 @@ def matching_rings(first: Rings, second: Rings) -> Iterator[tuple[int, int]]:
 
 
 def _thumbnail(path: Path) -> Grey:
-    with _opened(path) as photo:
+    with opened_photo(path) as photo:
         # A JPEG decodes at an eighth of its size in a fraction of the time.
         photo.draft("L", (THUMBNAIL_PX, THUMBNAIL_PX))
         scale = THUMBNAIL_PX / np.sqrt(photo.width * photo.height)

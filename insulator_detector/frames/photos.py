@@ -40,7 +40,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 
 def read_photo(path: Path | str) -> NDArray[np.uint8]:
     """Decode a photo to (height, width, 3) BGR, turned as its EXIF tag says."""
-    with _opened(path) as stored:
+    with opened_photo(path) as stored:
         if stored.format in ("JPEG", "MPO") and is_cut_jpeg(Path(path).read_bytes()):
             raise OSError("the picture has no end")
         # Pillow turns a TIFF itself while loading it.
@@ -59,7 +59,7 @@ def read_photo(path: Path | str) -> NDArray[np.uint8]:
 
 def photo_size(path: Path | str) -> tuple[int, int]:
     """The (width, height) of what `read_photo` gives, from the header alone."""
-    with _opened(path) as stored:
+    with opened_photo(path) as stored:
         width, height = stored.size
         if isinstance(stored, TiffImagePlugin.TiffImageFile):
             # Whether `size` is already turned depends on Pillow's version.
@@ -98,7 +98,8 @@ def _orientation(stored: Image.Image) -> int:
 
 
 @contextmanager
-def _opened(path: Path | str) -> Iterator[Image.Image]:
+def opened_photo(path: Path | str) -> Iterator[Image.Image]:
+    """The undecoded photo. Failures to open or read it become one-line errors."""
     try:
         with Image.open(path, formats=_FORMATS) as stored:
             check_size(*stored.size, source=str(path))

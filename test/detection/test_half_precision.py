@@ -6,12 +6,10 @@ FP32 here, which a GPU does not promise. `pytest -s` prints the figures.
 
 from importlib.util import find_spec
 
-import onnx
 import pytest
-from onnx import TensorProto, helper
 
 from insulator_detector import Detector
-from insulator_detector.detection.graph_forms import in_fp32
+from insulator_detector.detection.graph_forms import with_fp16_rounding
 from insulator_detector.detection.model_file import resolve_model, shipped_models
 from insulator_detector.errors import BackendError
 from insulator_detector.evaluation.datasets.layouts import load_dataset
@@ -21,31 +19,12 @@ from insulator_detector.frames.photos import read_photo
 pytestmark = pytest.mark.skipif(not find_spec("onnxruntime"), reason="onnxruntime is not installed")
 
 
-def rounded_to_fp16(model):
-    types = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
-    halves = {v.name for v in types if v.type.tensor_type.elem_type == TensorProto.FLOAT16}
-    assert halves
-    wide, nodes = in_fp32(model), []
-    for node in wide.graph.node:
-        nodes.append(node)
-        for index, name in enumerate(node.output):
-            if name in halves:
-                node.output[index], half = f"{name}/exact", f"{name}/half"
-                nodes += [
-                    helper.make_node("Cast", [f"{name}/exact"], [half], to=TensorProto.FLOAT16),
-                    helper.make_node("Cast", [half], [name], to=TensorProto.FLOAT),
-                ]
-    old = wide.graph
-    graph = helper.make_graph(nodes, old.name, old.input, old.output, old.initializer)
-    return helper.make_model(graph, opset_imports=wide.opset_import, ir_version=wide.ir_version)
-
-
 def detector_in_fp16(path):
     from insulator_detector.detection.backends import onnxruntime_backend
 
     pytest.importorskip("onnxruntime", "1.18", "an older one optimises the rounding away")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(onnxruntime_backend, "in_fp32", rounded_to_fp16)
+        patch.setattr(onnxruntime_backend, "in_fp32", with_fp16_rounding)
         return Detector(path, backend="onnxruntime", min_score=0.001, threads=1)
 
 

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from insulator_detector.detection.detector import Detector
+from insulator_detector.detection.graph_forms import with_fp16_rounding
 from insulator_detector.detection.known_answer import (
     Outputs,
     Precision,
@@ -24,7 +25,7 @@ from insulator_detector.detection.model_file import ModelMetadata, write_model
 from insulator_detector.errors import BackendError, InputError
 from insulator_detector.offline.export.conversion import KEPT_ANCHORS, to_onnx
 from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
-from insulator_detector.offline.export.probing import runner, with_fp16_rounding
+from insulator_detector.offline.export.probing import runner
 from insulator_detector.offline.export.quantisation import quantise
 from insulator_detector.offline.networks.heads import STRIDES
 from insulator_detector.offline.networks.network import Network

@@ -8,12 +8,12 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from insulator_detector.detection.backends.tensorrt_build import build_plan
-from insulator_detector.detection.graph_forms import at_shape, in_fp32
+from insulator_detector.detection.graph_forms import at_shape, in_fp32, with_fp16_rounding
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.errors import InputError
 from insulator_detector.offline.export.conversion import to_onnx
 from insulator_detector.offline.export.exporting import reference_outputs
-from insulator_detector.offline.export.probing import runner, with_fp16_rounding
+from insulator_detector.offline.export.probing import runner
 from insulator_detector.offline.export.quantisation import quantise
 from insulator_detector.offline.networks.network import Network
 
