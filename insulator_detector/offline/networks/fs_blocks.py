@@ -71,7 +71,8 @@ class Fuse(nn.Module):
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         first, *rest = (share * x for share, x in zip(self.shares(), maps, strict=True))
-        return sum(rest, first)
+        mean: Tensor = sum(rest, first)
+        return mean
 
 
 class Mscb(nn.Module):

@@ -15,8 +15,8 @@ class DynamicConv(nn.Module):
     def forward(self, x: Tensor, taps: Tensor) -> Tensor:
         height, width = x.shape[2:]
         # With rows contiguous the products vectorise; across a few channels they would not.
-        taps = taps.to(x.dtype).contiguous().unflatten(1, (1, -1, 9))
-        padded = nn.functional.pad(x.contiguous(), (1, 1, 1, 1)).unflatten(1, (8, -1))
+        taps = torch.unflatten(taps.to(x.dtype).contiguous(), 1, (1, -1, 9))
+        padded = torch.unflatten(nn.functional.pad(x.contiguous(), (1, 1, 1, 1)), 1, (8, -1))
         first, *rest = (
             padded[..., t // 3 : t // 3 + height, t % 3 : t % 3 + width] * tap
             for t, tap in enumerate(taps.unbind(3))

@@ -44,7 +44,7 @@ class Distiller(nn.Module):
         divergence = (theirs.exp() * (theirs - ours)).sum(-1).mean(-1)
         boxes = (divergence * weights).sum() / weights.sum().clamp_min(1)
 
-        levels = objects.split([x.shape[2] * x.shape[3] for x in teacher.maps[:3]], 1)
+        levels = torch.split(objects, [x.shape[2] * x.shape[3] for x in teacher.maps[:3]], 1)
         maps = [
             _imitation(adapter(_cells(x)), _cells(y), where)
             for adapter, x, y, where in zip(

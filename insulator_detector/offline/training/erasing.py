@@ -52,9 +52,9 @@ def erase_disc(scene: Scene, string_id: int, broken_id: int, rng: np.random.Gene
     outside_cap = np.abs(np.arange(width) - disc.mean()) > CAP_SHARE * len(disc) / 2
     cover = np.zeros((length, width), np.float32)
     cover[start : start + pitch] = outside_cap
-    cover = np.asarray(cv2.blur(cover, (1 + width // 16,) * 2))[..., None]
+    soft = np.asarray(cv2.blur(cover, (1 + width // 16,) * 2))[..., None]
     bgr = scene.bgr.copy()
-    bgr[top:bottom, left:right] = string + cover * (ground - string)
+    bgr[top:bottom, left:right] = string + soft * (ground - string)
     return replace(
         scene,
         bgr=bgr,

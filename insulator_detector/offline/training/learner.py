@@ -168,4 +168,4 @@ class _Orders:
 
 
 def _channels_last(network: Network) -> Network:
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last)

@@ -87,7 +87,8 @@ def _random_turn(settings: Augmentation, rng: np.random.Generator) -> NDArray[np
     if rng.random() < settings.rotate:
         degrees += rng.uniform(-settings.degrees, settings.degrees)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cos, -sin], [sin, cos]]) * [mirror * stretch, upside_down / stretch]
+    x, y = mirror * stretch, upside_down / stretch
+    return np.array([[cos * x, -sin * y], [sin * x, cos * y]])
 
 
 def _point_on_object(
