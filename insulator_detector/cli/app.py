@@ -52,6 +52,9 @@ def main() -> None:
     except (DetectorError, OSError) as error:
         print_error(error)
         status = 1
+    except ModuleNotFoundError as error:
+        print_error(f"{error}; run `make setup`, or `pip install '.[cpu,offline]'` in the sources")
+        status = 1
     except typer.TyperException as error:
         print_error(f"{error.format_message().rstrip('.')}; see --help")
         status = error.exit_code

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from insulator_detector.detection.letterbox import PAD_GREY
 from insulator_detector.evaluation.datasets import LabelledImage
 
 Picture = NDArray[Any]  # uint8; OpenCV's own type hints do not keep the element type
@@ -20,7 +21,7 @@ Picture = NDArray[Any]  # uint8; OpenCV's own type hints do not keep the element
 LEVELS = np.arange(256) / 255.0
 TEXTURE_PX = 1024
 RAIN_ANGLES_DEG = (-24, -12, -4, 4, 12, 24)
-SHRUNK_PX, SHRUNK_FRAME_PX, SHRUNK_GREY = 160, 640, 114
+SHRUNK_PX, SHRUNK_FRAME_PX = 160, 640
 
 
 def grey(bgr: Picture, rng: np.random.Generator) -> Picture:
@@ -95,7 +96,7 @@ def shrunk(bgr: Picture, image: LabelledImage) -> tuple[Picture, LabelledImage]:
     scale = SHRUNK_PX / max(image.width, image.height)
     width, height = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     left, top = (SHRUNK_FRAME_PX - width) // 2, (SHRUNK_FRAME_PX - height) // 2
-    frame = np.full((SHRUNK_FRAME_PX, SHRUNK_FRAME_PX, 3), SHRUNK_GREY, np.uint8)
+    frame = np.full((SHRUNK_FRAME_PX, SHRUNK_FRAME_PX, 3), PAD_GREY, np.uint8)
     frame[top : top + height, left : left + width] = cv2.resize(
         bgr, (width, height), interpolation=cv2.INTER_AREA
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.detection.detections import INSULATOR_CLASSES, ObjectClass
-from insulator_detector.detection.model_file import read_model
+from insulator_detector.detection.model_file import read_model, shipped_models
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation import plots
 from insulator_detector.evaluation.datasets import Dataset, load_dataset
@@ -115,8 +115,15 @@ def _check(request: Request) -> None:
         raise InputError("--write-thresholds needs thresholds to write; add --false-alarm-rate")
     if request.write_figures and choosing and not request.write_thresholds:
         raise InputError("these figures would not be the file's own; add --write-thresholds")
-    if _is_prediction_file(request.model) and (request.write_thresholds or request.write_figures):
+    writing = request.write_thresholds or request.write_figures
+    if writing and _is_prediction_file(request.model):
         raise InputError(f"{request.model} is no model file to write into; give an ONNX model")
+    if writing and request.model in shipped_models():
+        # A name is also the default, and stands for one file on a CPU and another on a GPU.
+        raise InputError(
+            f"{request.model} is a shipped model, which its name never changes; copy its file "
+            f"(`info {request.model}` shows where it is), and give --model the copy"
+        )
     if any(map(_is_prediction_file, (request.model, request.against))) and (
         len(request.data) > 1 or request.healthy or request.conditions
     ):

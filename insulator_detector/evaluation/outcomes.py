@@ -102,16 +102,6 @@ def count_outcomes(
     return {key: Tally(*rows) for key, rows in zip(keys, table, strict=True)}
 
 
-def defect_recall(
-    predictions: Sequence[Detections],
-    truths: Sequence[LabelledImage],
-    classes: Sequence[ObjectClass],
-    thresholds: Sequence[float] | None = None,
-) -> Tally:
-    """Count the true defects that have a box of their class on them (IoU 0.25)."""
-    return count_outcomes(predictions, truths, classes, thresholds)["defects_found"]
-
-
 def confusion_matrix(
     predictions: Sequence[Detections],
     truths: Sequence[LabelledImage],

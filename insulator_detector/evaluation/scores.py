@@ -142,9 +142,8 @@ def wilson_interval(count: int, total: int) -> tuple[float, float]:
     """Give the 95% Wilson score interval of a share."""
     centre = count + Z_95**2 / 2
     reach = Z_95 * (count * (total - count) / total + Z_95**2 / 4) ** 0.5
-    return max(0.0, (centre - reach) / (total + Z_95**2)), min(
-        1.0, (centre + reach) / (total + Z_95**2)
-    )
+    widened = total + Z_95**2
+    return max(0.0, (centre - reach) / widened), min(1.0, (centre + reach) / widened)
 
 
 def _photo_weights(photos: int, samples: int, seed: int) -> Iterator[Floats]:

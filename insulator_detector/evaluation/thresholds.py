@@ -76,9 +76,20 @@ def choose_thresholds(
     allowed = [int(round(false_alarm_rate * len(group), 6)) for group in groups]
     floors = [current[class_id] for class_id in defects]
     steps = _search(list(defects.values()), floors, allowed, min_true_share)
-    for class_id, step in zip(defects, steps, strict=True):
-        chosen[class_id] = float(STEPS[step])
+    for (class_id, curve), step in zip(defects.items(), steps, strict=True):
+        chosen[class_id] = float(STEPS[_mid_gap(curve, step) if curve.truths else step])
     return tuple(chosen)
+
+
+def _mid_gap(curve: _Curve, highest: int) -> int:
+    """Go down to the middle of the steps that give the same result on these photos.
+
+    On few photos that gap is wide, and its top would miss every defect fainter than theirs.
+    """
+    same = (curve.boxes == curve.boxes[highest]) & (curve.quiet[0] == curve.quiet[0][highest]).all(
+        1
+    )
+    return (int(same.argmax()) + highest + 1) // 2
 
 
 def _curve(

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from insulator_detector import Detector
 from insulator_detector.cli.app import app
+from insulator_detector.detection import model_file
 from insulator_detector.detection.model_file import read_model
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import read_photo
@@ -119,11 +120,11 @@ def test_thresholds_and_figures_go_into_the_model(evaluate, data, healthy, model
     report = evaluate(data, "--write-figures")
     assert read_model(model).metadata.accuracy["evaluations"] == {"set/test": report}
     choose = data, "--healthy", healthy, "--false-alarm-rate", 0.25
-    assert evaluate(*choose)["classes"]["broken"]["threshold"] == 0.4
+    assert evaluate(*choose)["classes"]["broken"]["threshold"] == 0.35
     assert read_model(model).metadata.thresholds[1] == 0.25
     evaluate(*choose, "--write-thresholds")
     metadata = read_model(model).metadata
-    assert Detector(model, backend="onnxruntime").thresholds["broken"] == 0.4
+    assert Detector(model, backend="onnxruntime").thresholds["broken"] == 0.35
     assert metadata.accuracy["thresholds"]["photos"] == {"set/val": 4, "healthy": 4}
     assert metadata.accuracy["evaluations"] == {}
 
@@ -149,6 +150,33 @@ def test_refusals_leave_the_model_alone(evaluate, data, model, options, message)
     with pytest.raises(InputError, match=message):
         evaluate(data, *(word.replace("DATA", str(data)) for word in options.split()))
     assert model.read_bytes() == before
+
+
+def test_a_shipped_model_is_not_rewritten_by_its_name(data, model, monkeypatch):
+    monkeypatch.setattr(model_file, "MODELS_DIR", model.parent)
+    before = model.read_bytes()
+    with pytest.raises(InputError, match="probe is a shipped model"):
+        invoke("evaluate", data, "--model", "probe", "--write-figures")
+    assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("missing", "line"),
+    [
+        ("torch", "train DATA"),
+        ("torch", "prune fs-yolo DATA"),
+        ("torch", "reproduce fs-yolo DATA"),
+        ("torch", "export fs-yolo --out new.onnx"),
+        ("torch", "explain DATA"),
+        ("matplotlib", "evaluate DATA --out results"),
+    ],
+)
+def test_a_missing_package_is_named_with_its_remedy(data, missing, line):
+    code = f"import sys; sys.modules['{missing}'] = None; import insulator_detector.cli.app as a"
+    command = [sys.executable, "-c", f"{code}; a.main()", *line.replace("DATA", str(data)).split()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert missing in result.stderr and "pip install" in result.stderr
 
 
 def test_pictures_and_a_comparison_with_saved_predictions(evaluate, data, tmp_path):

@@ -139,7 +139,7 @@ BAD = [
     (yolo("val: images/val\nnames: [a, a]"), "repeated"),
     (yolo("val: images/val\nnc: 3\n" + NAMES), "unlike `nc`"),
     (yolo("val: other/images\n" + NAMES), "there is no other/images"),
-    (yolo("train: images/val\n" + NAMES), "no 'val' split; choose one of: train"),
+    (yolo("train: images/val\n" + NAMES), "no 'val' split, only train"),
     (yolo("#" * (1 << 20) + "\n"), "above the limit of 1 MiB"),
     ({"data.yaml": "val: val\n" + NAMES, **beside("val")}, "has a label file"),
     (beside("val"), "is not a data set"),

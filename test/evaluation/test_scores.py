@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from insulator_detector.detection.detections import INSULATOR_CLASSES as CLASSES
-from insulator_detector.evaluation.outcomes import confusion_matrix, count_outcomes, defect_recall
+from insulator_detector.evaluation.outcomes import confusion_matrix, count_outcomes
 from insulator_detector.evaluation.scores import compare, score, wilson_interval
 
 LEFT, RIGHT, CHIP = (0, 0, 100, 300), (200, 0, 300, 300), (10, 10, 40, 40)
@@ -47,7 +47,7 @@ def test_outcomes_worked_out_on_paper(survey):
         "flashover.precision": (0, 3),
         "flashover.recall": (0, 0),
     }
-    assert defect_recall(*survey, CLASSES).share == 1
+    assert count_outcomes(*survey, CLASSES)["defects_found"].share == 1
 
 
 def test_confusion_matrix(survey):

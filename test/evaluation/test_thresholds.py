@@ -60,8 +60,15 @@ def test_assets_and_classes_without_true_boxes(photo):
     found = [(0, *ON, 0.8), (0, *OFF, 0.3), (1, *ON, 0.6)]
     validation = group([photo([(0, *ON), (1, *ON)], found)])
     quiet, noisy = [group([photo()])], [group([photo(found=[(2, *ON, 0.55)])])]
-    assert choose_thresholds(validation, quiet, CLASSES, (0.5, 0.5, 0.4), 0) == (0.31, 0.6, 0.4)
+    assert choose_thresholds(validation, quiet, CLASSES, (0.5, 0.5, 0.4), 0) == (0.31, 0.33, 0.4)
     assert choose_thresholds(validation, noisy, CLASSES, (0.5, 0.5, 0.4), 0)[2] == 0.56
+
+
+def test_few_photos_do_not_push_thresholds_to_their_own_scores(photo):
+    validation = group([photo([(1, *ON)], [(1, *ON, 0.9)]), photo([(2, *ON)])])
+    healthy = [group([photo(found=[(1, *OFF, 0.29), (2, *OFF, 0.19)])])]
+    # The flashover was missed, which is no reason to silence its class with a threshold of 1.
+    assert choose_thresholds(validation, healthy, CLASSES, (0.5,) * 3, 0)[1:] == (0.6, 0.6)
 
 
 def test_impossible_requests_are_refused(photo):

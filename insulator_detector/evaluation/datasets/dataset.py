@@ -179,7 +179,8 @@ class Dataset:
         find = self.finders.get(split_name(name))
         if find is None:
             raise InputError(
-                f"{self.path} has no '{name}' split; choose one of: {', '.join(self.splits)}"
+                f"{self.path} has no '{name}' split, only {', '.join(self.splits)}; "
+                "add that split, or use another"
             )
         return find()
 
