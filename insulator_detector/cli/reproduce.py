@@ -32,6 +32,9 @@ def reproduce(
         list[str] | None,
         typer.Option(help="NAME=FILE: another detector's COCO predictions; a FILE for each seed."),
     ] = None,
+    first_category_id: Annotated[
+        int | None, typer.Option(help="The id of the first class in those files: 0 or 1.")
+    ] = None,
     recipe: Annotated[str | None, typer.Option(help="Default: the paper's own.")] = None,
     minutes: shared.MinutesOption = None,
     steps: shared.StepsOption = None,
@@ -58,7 +61,7 @@ def reproduce(
     logging.getLogger("insulator_detector.detection").setLevel(logging.WARNING)
     published = find_paper(paper)
     settings = shared.adjusted_recipe(recipe or f"{paper}-paper", minutes, steps)
-    plan = Plan(published, settings, row or (), seed or SEEDS, sweep, files)
+    plan = Plan(published, settings, row or (), seed or SEEDS, sweep, files, first_category_id)
     options = DataOptions([data], shared.roles(asset, defect), allow_leaks)
     results = run_plan(plan, options, out, Hardware(devices, workers))
 

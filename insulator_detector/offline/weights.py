@@ -24,7 +24,7 @@ _KEY = "insulator_detector"
 
 def find_weights(name_or_path: str | Path) -> Path:
     """A weights file, or the shipped one with this name."""
-    for path in (Path(name_or_path), MODELS_DIR / f"{name_or_path}{SUFFIX}"):
+    for path in (Path(name_or_path).expanduser(), MODELS_DIR / f"{name_or_path}{SUFFIX}"):
         if path.is_file():
             return path
     shipped = ", ".join(sorted(path.stem for path in MODELS_DIR.glob(f"*{SUFFIX}")))

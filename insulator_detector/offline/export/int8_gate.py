@@ -39,7 +39,7 @@ class Int8Data:
         classes: Sequence[ObjectClass],
         max_recall_loss: float = MAX_RECALL_LOSS,
     ) -> "Int8Data":
-        """An equal, seeded draw from each set's `train` split, and all of any `val` splits."""
+        """An equal, seeded draw from any `train` splits, and all of any `val` splits."""
         if not 0 <= max_recall_loss <= 1:
             raise InputError(f"the recall bound is {max_recall_loss}: give a share, such as 0.03")
         rng = np.random.default_rng(0)
@@ -47,7 +47,7 @@ class Int8Data:
         validation: list[LabelledImage] = []
         for path in paths:
             dataset = load_dataset(path).for_classes([each.name for each in classes])
-            photos = dataset.photos("train")
+            photos = dataset.photos("train") if "train" in dataset.splits else []
             drawn = rng.permutation(len(photos))[: max(CALIBRATION_PHOTOS // len(paths), 1)]
             calibration += [photos[index] for index in drawn]
             if "val" in dataset.splits:

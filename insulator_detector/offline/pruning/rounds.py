@@ -42,6 +42,11 @@ def prune(
     """Prune the recipe's `start`, training by the recipe after each cut; give each round's best."""
     assert recipe.start is not None
     parent = load_weights(recipe.start)
+    if parent.architecture.base == "teacher":
+        raise InputError(
+            "the teacher is for training only, and cannot be pruned: distil it into another "
+            "architecture with `train --teacher`, and prune that"
+        )
     # Floors count from the architecture, so that pruning twice cannot go below them.
     unpruned = layer_widths(Network(parent.architecture.name, parent.classes))
     inputs = fingerprint(data, recipe, hardware) | {"goal": asdict(goal), "rules": asdict(rules)}
@@ -49,7 +54,7 @@ def prune(
     results: list[Path] = []
     if not (out / "cut-1.safetensors").exists():
         _check_reachable(load_weights(recipe.start), goal, unpruned, rules)
-    with RunFolder(out).claim(recipe.to_yaml(), inputs):
+    with RunFolder(out).claim(recipe, inputs):
         for index in range(rounds):
             cut = out / f"cut-{index + 1}.safetensors"
             if not cut.exists():

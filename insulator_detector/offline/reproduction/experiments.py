@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.detection.detector import Detector
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.errors import InputError
-from insulator_detector.evaluation.datasets import Dataset, LabelledImage, load_dataset
+from insulator_detector.evaluation.datasets import LabelledImage, load_dataset
 from insulator_detector.evaluation.metrics import average_precisions, match_class
+from insulator_detector.evaluation.outcomes import labelled
 from insulator_detector.evaluation.prediction_files import read_predictions
+from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.frames.photos import read_photo
 from insulator_detector.offline.export.exporting import export_model
 from insulator_detector.offline.networks.network import Architecture
@@ -23,7 +26,6 @@ from insulator_detector.offline.pruning.rounds import Goal, prune
 from insulator_detector.offline.training.data import TrainingData
 from insulator_detector.offline.training.recipe import Recipe
 from insulator_detector.offline.training.train import DataOptions, Hardware, read_data, train
-from insulator_detector.offline.training.validation import MIN_SCORE
 from insulator_detector.offline.weights import load_weights
 
 from .published import PRUNED_RATIO, PRUNED_ROW, SEEDS, Paper
@@ -46,6 +48,7 @@ class Plan:
     seeds: Sequence[int] = SEEDS
     sweep: bool = False
     against: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+    first_category_id: int | None = None
 
     def __post_init__(self) -> None:
         for row in set(self.rows) - set(self.paper.ablation):
@@ -70,9 +73,18 @@ def run_plan(
     dataset = load_dataset(options.paths[0])
     names = [each.name for each in data.classes]
     test = dataset.for_classes(names).split("test")
-    # These come first, so that a bad file is refused before days of training.
+    # These come first, so that a bad split or file is refused before days of training.
+    if not any(labelled(image).any() for image in test):
+        raise InputError("the `test` photos have no boxes: check that their labels are in place")
+    read = partial(
+        read_predictions,
+        dataset=dataset,
+        split="test",
+        class_names=names,
+        first_category_id=plan.first_category_id,
+    )
     others = {
-        name: [_score_file(file, dataset, test, data.classes) for file in files]
+        name: [_accuracy(read(file), test, data.classes) for file in files]
         for name, files in plan.against.items()
     }
     results: dict[str, list[Scores]] = {}
@@ -122,21 +134,12 @@ def _score_weights(weights: Path, test: Sequence[LabelledImage]) -> Scores:
     }
 
 
-def _score_file(
-    file: Path, dataset: Dataset, test: Sequence[LabelledImage], classes: Sequence[ObjectClass]
-) -> Scores:
-    found = read_predictions(file, dataset, "test", [each.name for each in classes])
-    return _accuracy(found, test, classes)
-
-
 def _accuracy(
     found: Sequence[Detections], test: Sequence[LabelledImage], classes: Sequence[ObjectClass]
 ) -> Scores:
     """Precision and recall are each class's at its best F1, averaged."""
     ap = average_precisions(found, test, len(classes))
     present = np.flatnonzero(np.isfinite(ap.ap50)).tolist()
-    if not present:
-        raise InputError("the `test` photos have no boxes: check that their labels are in place")
     precision = np.array([match_class(found, test, c).precisions()[0] for c in present])
     recall = np.broadcast_to(np.linspace(0, 1, precision.shape[1]), precision.shape)
     best = np.arange(len(present)), (precision * recall / (precision + recall + 1e-12)).argmax(1)

@@ -8,6 +8,7 @@ from insulator_detector.detection.detections import INSULATOR_CLASSES, ObjectCla
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
 from insulator_detector.evaluation.leaks import find_leaks
+from insulator_detector.evaluation.outcomes import labelled
 
 from .recipe import Recipe, Source
 
@@ -73,13 +74,15 @@ def gather(
         _pool(dataset, classes, recipe.sources.get(name, Source()), left_out)
         for dataset, name in zip(datasets, names, strict=True)
     )
-    if not any(len(image.class_ids) for pool in pools for image in pool.val):
+    if not any(labelled(image).any() for pool in pools for image in pool.val):
         raise InputError(
             "no labelled `val` photos to choose the best weights on: move about a fifth of the "
             "photos, from other towers or days, to a val split"
         )
     if not any(len(image.class_ids) for pool in pools for image in pool.train):
-        raise InputError("the `train` photos have no boxes: check that their labels are in place")
+        raise InputError(
+            "no labelled `train` photos: add a train split, or put its labels in place"
+        )
     return TrainingData(tuple(classes), _with_shares(pools))
 
 
@@ -99,9 +102,10 @@ def _pool(
     if unknown := set(source.unlabelled) - set(names):
         raise InputError(f"unlabelled class '{min(unknown)}' is none of {', '.join(names)}")
     dataset = dataset.for_classes(names)
-    train = [image for image in dataset.split("train") if image.path not in left_out]
-    train.sort(key=lambda image: image.path)
-    if not train:
+    dataset = replace(dataset, unlabelled=dataset.unlabelled | set(source.unlabelled))
+    photos, val = (dataset.split(s) if s in dataset.splits else [] for s in ("train", "val"))
+    train = sorted((i for i in photos if i.path not in left_out), key=lambda image: image.path)
+    if photos and not train:
         raise InputError(
             f"{dataset.path} has no `train` photos that differ from the held-out ones: "
             "give each split photos of its own, or leave the set out"
@@ -112,10 +116,10 @@ def _pool(
     held = {image.path for image in set_aside}
     return Pool(
         train=[image for image in train if image.path not in held],
-        val=dataset.split("val") if "val" in dataset.splits else [],
+        val=val,
         set_aside=set_aside,
-        labelled=tuple(name not in {*dataset.unlabelled, *source.unlabelled} for name in names),
-        share=source.share or 0.0,
+        labelled=tuple(name not in dataset.unlabelled for name in names),
+        share=(source.share or 0.0) if train else 0.0,
     )
 
 
@@ -125,5 +129,5 @@ def _with_shares(pools: Sequence[Pool]) -> tuple[Pool, ...]:
     unshared = sum(len(pool.train) for pool in pools if not pool.share)
     if unshared and left < 1e-6:
         raise InputError("the recipe's shares leave nothing for the other data sets: lower them")
-    shares = [pool.share or left * len(pool.train) / unshared for pool in pools]
+    shares = [pool.share or left * len(pool.train) / max(unshared, 1) for pool in pools]
     return tuple(replace(p, share=s / sum(shares)) for p, s in zip(pools, shares, strict=True))

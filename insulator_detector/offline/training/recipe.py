@@ -16,6 +16,7 @@ from insulator_detector.resources import CONFIG_DIR
 
 RECIPES_DIR = CONFIG_DIR / "recipes"
 MAX_RECIPE_BYTES = 100_000
+DISTANT_SCALE = 0.2
 
 
 def _between(low: float, high: float, default: Any) -> Any:
@@ -93,6 +94,8 @@ class Augmentation:
     def __post_init__(self) -> None:
         if self.min_scale > self.max_scale:
             raise InputError("min_scale is above max_scale: swap them, or set both")
+        if self.distant and self.min_scale < DISTANT_SCALE:
+            raise InputError(f"min_scale is below {DISTANT_SCALE} already: set distant to 0")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from io import BytesIO
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.errors import InputError
+
+from .recipe import Recipe, load_recipe
 
 Row = dict[str, float]
 """One validation: the budget spent, the mean losses since the last, and the accuracy."""
@@ -39,9 +41,10 @@ class RunFolder:
         return self.path / "curves.json"
 
     @contextmanager
-    def claim(self, recipe_yaml: str, inputs: dict[str, object]) -> Iterator[None]:
+    def claim(self, recipe: Recipe, inputs: dict[str, object]) -> Iterator[None]:
         """Take a new folder, or one of this very run, and keep other processes out of it."""
-        files = {"recipe.yaml": recipe_yaml, "inputs.json": json.dumps(inputs, indent=1)}
+        # In this order, so that a recipe.yaml that stands alone is the user's own.
+        files = {"inputs.json": json.dumps(inputs, indent=1), "recipe.yaml": recipe.to_yaml()}
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / ".lock").open("w") as lock:
             try:
@@ -51,17 +54,27 @@ class RunFolder:
                 raise InputError(
                     f"another run is training in {self.path}: stop it, or choose another --out"
                 ) from error
-            if {p.name for p in self.path.glob("[!.]*")} - {*files, "set_aside.txt"}:
-                for name, text in files.items():
-                    stored = self.path / name
-                    if not stored.is_file() or stored.read_text("utf-8") != text:
-                        raise InputError(
-                            f"{self.path} holds other work (its {name} differs): repeat that "
-                            "run's command to resume it, or choose another --out"
-                        )
+            present = {path.name for path in self.path.glob("[!.]*")}
+            has_work = present - {*files, "set_aside.txt"} or present == {"recipe.yaml"}
+            if has_work and (difference := self._difference(recipe, files["inputs.json"])):
+                raise InputError(
+                    f"{self.path} holds other work ({difference}): repeat that run's command to "
+                    "resume it, or choose another --out"
+                )
             for name, text in files.items():
                 write_atomically(self.path / name, text.encode())
             yield
+
+    def _difference(self, recipe: Recipe, inputs_json: str) -> str | None:
+        stored_inputs, stored_recipe = self.path / "inputs.json", self.path / "recipe.yaml"
+        if not (stored_inputs.is_file() and stored_recipe.is_file()):
+            return "no run made it"
+        ours, theirs = _settings(recipe), _settings(load_recipe(stored_recipe))
+        if changed := [key for key in ours if ours[key] != theirs[key]]:
+            return f"its recipe.yaml differs in {', '.join(changed)}"
+        if stored_inputs.read_bytes() != inputs_json.encode():
+            return "its photos, labels, starting weights or options differ"
+        return None
 
     def rows(self) -> list[Row]:
         rows = json.loads(self._curves.read_bytes()) if self._curves.exists() else []
@@ -85,6 +98,14 @@ class RunFolder:
         picture = BytesIO()
         figure.savefig(picture, format="png", dpi=100)
         write_atomically(self.path / "curves.png", picture.getvalue())
+
+
+def _settings(recipe: Recipe) -> dict[str, object]:
+    """Without the weights' paths, which change with the working folder. Inputs has their hashes."""
+    settings = asdict(recipe)
+    settings["start"] = bool(recipe.start)
+    settings["distillation"]["teacher"] = bool(recipe.distillation.teacher)
+    return settings
 
 
 def fitness(row: Row) -> float:

@@ -1,7 +1,7 @@
 """Watches a run: shows its progress, validates, saves, and ends it when the budget is spent."""
 
-import logging
 import math
+import sys
 from typing import Any
 
 import torch
@@ -14,8 +14,6 @@ from insulator_detector.offline.weights import save_weights
 from .learner import Learner
 from .run_folder import Row, RunFolder, fitness
 from .validation import validate
-
-log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 120.0
 
@@ -90,9 +88,9 @@ class Supervisor(Callback):
         self._rows.append(row)
         self._folder.write_rows(self._rows)
         self._folder.draw_curves()
-        with self._bar.external_write_mode():
-            log.info(
-                "%3.0f%%  %.1f min  %d samples  val mAP50 %.3f  mAP50-95 %.3f",
-                *(100 * learner.progress, row["minutes"], learner.samples),
-                *(accuracy.map50, accuracy.map50_95),
-            )
+        # Not through logging, which the processes of several devices start without.
+        self._bar.write(
+            f"{learner.progress:4.0%}  {row['minutes']:.1f} min  {learner.samples} samples  "
+            f"val mAP50 {accuracy.map50:.3f}  mAP50-95 {accuracy.map50_95:.3f}",
+            file=sys.stderr,
+        )

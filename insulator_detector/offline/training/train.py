@@ -6,17 +6,19 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Trainer, seed_everything
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.detection.detections import INSULATOR_CLASSES, Role
-from insulator_detector.errors import InputError
+from insulator_detector.errors import DetectorError, InputError
 from insulator_detector.evaluation.datasets import load_dataset
-from insulator_detector.offline.networks.network import Network
+from insulator_detector.offline.networks.network import PRETRAINED, Network
 from insulator_detector.offline.networks.reclass import with_classes
 from insulator_detector.offline.weights import find_weights, load_weights
 
@@ -64,7 +66,7 @@ def read_data(options: DataOptions, recipe: Recipe) -> TrainingData:
 def train(data: TrainingData, recipe: Recipe, out: Path, hardware: Hardware) -> RunFolder:
     """Train into the folder `out`, whose `best` weights are the result."""
     folder = RunFolder(out)
-    with folder.claim(recipe.to_yaml(), fingerprint(data, recipe, hardware)):
+    with folder.claim(recipe, fingerprint(data, recipe, hardware)):
         if not any(row["progress"] >= 1 for row in folder.rows()):
             held = [f"{image.path.resolve()}\n" for pool in data.pools for image in pool.set_aside]
             if held:
@@ -100,6 +102,7 @@ def _fit(data: TrainingData, recipe: Recipe, folder: RunFolder, hardware: Hardwa
         precision=_precision(recipe, on_gpu),
         max_epochs=-1,
         callbacks=[Supervisor(folder)],
+        plugins=[_AtomicCheckpoints()],
         benchmark=on_gpu,
         logger=False,
         enable_checkpointing=False,
@@ -111,7 +114,24 @@ def _fit(data: TrainingData, recipe: Recipe, folder: RunFolder, hardware: Hardwa
     with warnings.catch_warnings():
         # Lightning's advice on workers and on resuming within an epoch does not apply here.
         warnings.filterwarnings("ignore", module="lightning")
-        trainer.fit(learner, ckpt_path=resume, weights_only=True)
+        try:
+            trainer.fit(learner, ckpt_path=resume, weights_only=True)
+        except SystemExit as stop:
+            # Lightning exits without a word on Ctrl-C, and on SIGTERM as if it had succeeded.
+            raise DetectorError(
+                f"training in {folder.path} was stopped unfinished: the same command resumes it"
+            ) from stop
+
+
+class _AtomicCheckpoints(TorchCheckpointIO):
+    """Lightning's own goes by way of /tmp, and from another disk a kill would leave half a file."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        content = BytesIO()
+        torch.save(checkpoint, content)
+        write_atomically(Path(path), content.getvalue())
 
 
 def _student(data: TrainingData, recipe: Recipe, *, resuming: bool) -> Network:
@@ -124,7 +144,17 @@ def _student(data: TrainingData, recipe: Recipe, *, resuming: bool) -> Network:
         )
     if recipe.start:
         return with_classes(load_weights(recipe.start), data.classes)
-    return Network(recipe.model, data.classes, pretrained=recipe.pretrained and not resuming)
+    if resuming or not recipe.pretrained or recipe.model not in PRETRAINED:
+        return Network(recipe.model, data.classes)
+    log.info("%s starts from ImageNet weights, which come from Hugging Face", recipe.model)
+    try:
+        return Network(recipe.model, data.classes, pretrained=True)
+    except Exception as error:  # The hub's client passes on each HTTP library's own errors.
+        raise DetectorError(
+            f"the ImageNet weights of {recipe.model} could not be downloaded "
+            f"({type(error).__name__}): connect to the internet, fine-tune with --from "
+            "mobile-yolo, or set `pretrained: false` in the recipe"
+        ) from error
 
 
 def _teacher(data: TrainingData, recipe: Recipe) -> Network | None:

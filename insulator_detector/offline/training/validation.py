@@ -1,7 +1,6 @@
 """A network's accuracy during training, through the Detector's own letterbox and suppression."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 
@@ -10,27 +9,25 @@ from insulator_detector.detection.letterbox import InputShape, letterbox
 from insulator_detector.detection.suppression import suppress
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.metrics import AveragePrecisions, average_precisions
+from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.frames.photos import read_photo
 from insulator_detector.offline.networks.network import Network, network_input
 
 from .data import TrainingData
 
-MIN_SCORE = 0.001
 CANDIDATES = 1000
 
 
 def validate(network: Network, data: TrainingData, image_size: int) -> AveragePrecisions:
     """AP on every set's `val` photos. A class is not judged in a set that leaves it unlabelled."""
     network.eval()
-    photos = [(image, pool.labelled) for pool in data.pools for image in pool.val]
-    found = [_detect(network, image, labelled, image_size) for image, labelled in photos]
-    return average_precisions(found, [image for image, _ in photos], len(data.classes))
+    photos = [image for pool in data.pools for image in pool.val]
+    found = [_detect(network, image, image_size) for image in photos]
+    return average_precisions(found, photos, len(data.classes))
 
 
 @torch.no_grad()
-def _detect(
-    network: Network, image: LabelledImage, labelled: Sequence[bool], image_size: int
-) -> Detections:
+def _detect(network: Network, image: LabelledImage, image_size: int) -> Detections:
     scale = image_size / max(image.width, image.height)
     height, width = (32 * math.ceil(round(scale * s) / 32) for s in (image.height, image.width))
     canvas, placement = letterbox(read_photo(image.path), InputShape(height, width))
@@ -38,6 +35,8 @@ def _detect(
     predictions = network(network_input(torch.from_numpy(canvas)[None].to(device)))
     scores = predictions.score_logits[0].sigmoid()
     best = scores.amax(1).topk(min(CANDIDATES, len(scores))).indices
-    thresholds = [MIN_SCORE if judged else math.inf for judged in labelled]
+    thresholds = [
+        math.inf if c in image.unlabelled_ids else MIN_SCORE for c in range(scores.shape[1])
+    ]
     boxes = predictions.boxes_xyxy()[0, best]
     return suppress(boxes.cpu().numpy(), scores[best].cpu().numpy(), thresholds, placement)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.letterbox import PAD_GREY
 
-from .recipe import Augmentation
+from .recipe import DISTANT_SCALE, Augmentation
 
 MIN_SIDE_PX = 3.0
 MIN_VISIBLE_DEFECT = 0.35
 MIN_VISIBLE_ASSET = 0.08
-DISTANT_SCALE = 0.2
 
 
 @dataclass(frozen=True)

@@ -159,6 +159,14 @@ def test_only_train_calibrates_and_only_val_judges(tmp_path):
     assert [(x.path.parent.name, x.class_ids.tolist()) for x in data.validation] == [("val", [1])]
 
 
+def test_a_set_may_hold_only_validation_photos(tmp_path):
+    train, val = (write_set(tmp_path / name, {name: 0}) for name in ("train", "val"))
+    data = Int8Data.read([train, val], INSULATOR_CLASSES)
+    assert (len(data.calibration), len(data.validation)) == (1, 1)
+    with pytest.raises(InputError, match="no photo to calibrate"):
+        Int8Data.read([val], INSULATOR_CLASSES)
+
+
 def test_validation_without_defects_is_refused(tmp_path):
     with pytest.raises(InputError, match="no validation photo shows a defect"):
         Int8Data.read([write_set(tmp_path, {"train": 0, "val": 1})], INSULATOR_CLASSES)

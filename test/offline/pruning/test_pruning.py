@@ -88,3 +88,10 @@ def test_a_latency_goal_cuts_until_the_clock_agrees(
         with pytest.raises(InputError, match="at its floor"):
             command(*line, *goal, "--floor", 0.8, "--out", tmp_path / "never")
     assert not (tmp_path / "never").exists()
+
+
+def test_the_teacher_is_refused_at_once(command, parent, rendered_set, tiny_recipe, tmp_path):
+    options = "--recipe", tiny_recipe, "--out", tmp_path / "never"
+    with pytest.raises(InputError, match="cannot be pruned"):
+        command("prune", parent("teacher"), rendered_set, *options)
+    assert not (tmp_path / "never").exists()

@@ -63,3 +63,20 @@ def test_rows_seeds_and_another_detector(command, rendered_set, tiny_recipe, tmp
 def test_a_bad_plan_is_refused_before_training(command, rendered_set, arguments, message):
     with pytest.raises(InputError, match=message):
         command("reproduce", arguments[0], rendered_set, *arguments[1:])
+
+
+def test_bad_test_labels_and_predictions_are_refused_before_training(
+    command, write_dataset, tmp_path
+):
+    data, file = write_dataset(tmp_path / "lines"), tmp_path / "theirs.json"
+    file.write_text('[{"image_id": "00", "category_id": 1, "bbox": [0, 0, 9, 9], "score": 1}]')
+    line = "reproduce", "fs-yolo", data, "--against", f"theirs={file}", "--out", tmp_path / "never"
+    with pytest.raises(InputError, match="give --first-category-id"):
+        command(*line)
+    with pytest.raises(InputError, match="category 1 is none of"):
+        command(*line, "--first-category-id", 2)
+    for label in data.glob("labels/test/*"):
+        label.write_text("")
+    with pytest.raises(InputError, match="`test` photos have no boxes"):
+        command(*line)
+    assert not (tmp_path / "never").exists()

@@ -4,8 +4,10 @@ import cv2
 import pytest
 
 from insulator_detector.errors import InputError
+from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.training.recipe import Source, load_recipe
 from insulator_detector.offline.training.train import DataOptions, read_data
+from insulator_detector.offline.training.validation import validate
 
 
 @pytest.fixture
@@ -60,3 +62,20 @@ def test_missing_validation_photos_and_sources_are_named(read, write_dataset, tm
         read(root)
     with pytest.raises(InputError, match=r"sources name wires, but .* are lines"):
         read(root, sources={"wires": Source()})
+
+
+def test_a_set_may_hold_only_held_out_photos(read, write_dataset, tmp_path):
+    train = write_dataset(tmp_path / "survey", counts=(3, 0, 0))
+    held_out = write_dataset(tmp_path / "checks", counts=(0, 2, 1), seed=1)
+    for sources in ({}, {"survey": Source(share=0.5)}, {"checks": Source(share=0.5)}):
+        pools = read(train, held_out, sources=sources).pools
+        assert [(len(p.train), len(p.val), p.share) for p in pools] == [(3, 0, 1), (0, 2, 0)]
+    with pytest.raises(InputError, match="no labelled `train` photos"):
+        read(held_out)
+
+
+def test_the_few_boxes_of_an_unlabelled_class_are_not_scored(read, rendered_set):
+    network = Network("yolo11n")
+    assert validate(network, read(rendered_set), 64).boxes[0] > 0
+    data = read(rendered_set, sources={"rendered": Source(unlabelled=("insulator",))})
+    assert validate(network, data, 64).boxes[0] == 0

@@ -28,6 +28,7 @@ def test_extending_merges_sections_but_replaces_the_budget(tmp_path):
         ("augmentation: {mosaic: 50}", "augmentation.mosaic is 50.0: give 0 to 1"),
         ("augmentation: {mosaic: .nan}", "give 0 to 1"),
         ("augmentation: {min_scale: 2}", "min_scale is above max_scale"),
+        ("augmentation: {min_scale: 0.1, distant: 0.1}", "set distant to 0"),
         ("optimiser: {learning_rate: '0,01'}", "give a number"),
         ("seed: yes", "give a whole number"),
         ("loss: focal", "give yolo or gfl"),

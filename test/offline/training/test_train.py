@@ -7,11 +7,13 @@ import sys
 import time
 
 import pytest
+import timm
 import torch
 
-from insulator_detector.errors import InputError
+from insulator_detector.errors import DetectorError, InputError
 from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.training.recipe import load_recipe
+from insulator_detector.offline.training.supervisor import Supervisor
 from insulator_detector.offline.weights import load_weights, save_weights
 
 
@@ -92,6 +94,7 @@ def test_two_processes_train_together(arguments, tmp_path):
     both = process(arguments("two", "--devices", 2))
     output = both.communicate()[0]
     assert both.returncode == 0, output
+    assert output.count(" samples  val mAP50") == 2
     assert [(row["steps"], row["samples"]) for row in curves(tmp_path / "two")] == [(2, 8), (4, 16)]
 
 
@@ -103,10 +106,50 @@ def test_a_time_budget_ends_the_run(command, arguments, tmp_path):
 def test_other_work_is_never_overwritten(command, arguments, tmp_path):
     command(*arguments("run"))
     before = last(tmp_path / "run")
-    with pytest.raises(InputError, match="holds other work"):
+    with pytest.raises(InputError, match=r"holds other work .* differs in seed"):
         command(*arguments("run", "--seed", 5))
     command(*arguments("run"))
     assert last(tmp_path / "run") == before
+
+
+def test_a_recipe_of_the_users_in_the_folder_is_kept(command, arguments, extended, tmp_path):
+    (tmp_path / "run").mkdir()
+    recipe = extended("# my notes").rename(tmp_path / "run/recipe.yaml")
+    with pytest.raises(InputError, match="no run made it"):
+        command(*arguments("run", recipe=recipe))
+    assert "# my notes" in recipe.read_text()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_fails_and_resumes_from_any_folder(
+    command, arguments, tmp_path, monkeypatch, request, stop
+):
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    request.addfinalizer(lambda: [signal.signal(*each) for each in before.items()])
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    save_weights(Network("yolo11n"), tmp_path / "start.safetensors")
+
+    def stop_at_the_third_step(self, trainer, learner, *_):
+        if learner.steps == 2:
+            signal.raise_signal(stop)
+
+    with monkeypatch.context() as patch:
+        patch.chdir(tmp_path)
+        patch.setattr(Supervisor, "on_train_batch_start", stop_at_the_third_step)
+        with pytest.raises(DetectorError, match="the same command resumes"):
+            command(*arguments("run", "--from", "start.safetensors"))
+    (first,) = curves(tmp_path / "run")
+    command(*arguments("run", "--from", tmp_path / "start.safetensors"))
+    assert curves(tmp_path / "run")[0] == first and curves(tmp_path / "run")[-1]["steps"] == 4
+
+
+def test_a_failed_download_names_the_ways_around_it(command, arguments, monkeypatch):
+    def offline(*_, **__):
+        raise RuntimeError("Cannot send a request, as the client has been closed.")
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    with pytest.raises(DetectorError, match=r"could not be downloaded.*pretrained: false"):
+        command(*arguments("run", "--model", "mobile-yolo"))
 
 
 def test_fine_tuning_to_new_classes(command, arguments, write_dataset, tmp_path):
