@@ -101,7 +101,9 @@ def _orientation(stored: Image.Image) -> int:
 def opened_photo(path: Path | str) -> Iterator[Image.Image]:
     """The undecoded photo. Failures to open or read it become one-line errors."""
     try:
-        with Image.open(path, formats=_FORMATS) as stored:
+        # Given a path, Pillow 12 maps an uncompressed TIFF into memory with its sides already
+        # swapped for the rotation, which scrambles it.
+        with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as stored:
             check_size(*stored.size, source=str(path))
             yield stored
     except InputError:
