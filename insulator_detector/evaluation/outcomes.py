@@ -60,6 +60,14 @@ def is_healthy(image: LabelledImage, is_defect: NDArray[np.bool_]) -> bool:
     return bool(looked_for) and not is_defect[image.class_ids].any()
 
 
+def unboxed_assets(images: Sequence[LabelledImage], is_defect: NDArray[np.bool_]) -> set[int]:
+    """Give the asset classes, if these photos box defects alone: a defect lies on an asset."""
+    boxed = {bool(is_defect[class_id]) for image in images for class_id in image.class_ids}
+    if boxed != {True}:
+        return set()
+    return set(np.flatnonzero(~is_defect).tolist()) - images[0].unlabelled_ids
+
+
 def raised(
     found: Detections, image: LabelledImage, thresholds: Sequence[float] | None
 ) -> Detections:

@@ -13,7 +13,7 @@ from insulator_detector.evaluation.datasets import Dataset, LabelledImage
 from insulator_detector.evaluation.datasets.dataset import split_name
 from insulator_detector.evaluation.datasets.files import photos_in
 from insulator_detector.evaluation.datasets.layouts import find_dataset
-from insulator_detector.evaluation.outcomes import defect_mask
+from insulator_detector.evaluation.outcomes import defect_mask, unboxed_assets
 from insulator_detector.frames.photos import PHOTO_SUFFIXES, photo_size
 
 _log = logging.getLogger(__name__)
@@ -51,11 +51,7 @@ def labelled_set(
         raise InputError(f"the model has no class '{unknown}'; choose among {', '.join(names)}")
     images = dataset.for_classes(names, rename).split(split)
     unscored = {index for index, name in enumerate(names) if only and name not in only}
-    is_defect = defect_mask(classes)
-    present = is_defect[np.concatenate([image.class_ids for image in images])]
-    assets = set(np.flatnonzero(~is_defect).tolist())
-    if present.any() and present.all() and assets - unscored - images[0].unlabelled_ids:
-        # A defect lies on an asset, so these photos show assets that nobody boxed.
+    if assets := unboxed_assets(images, defect_mask(classes)) - unscored:
         _log.info("%s boxes defects but no assets, so only defects are scored", dataset.path)
         unscored |= assets
     images = [replace(image, unlabelled_ids=image.unlabelled_ids | unscored) for image in images]

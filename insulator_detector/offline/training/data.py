@@ -1,5 +1,6 @@
 """The photos of a run: several data sets under one class list, checked for leaks."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from insulator_detector.detection.detections import INSULATOR_CLASSES, ObjectCla
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
 from insulator_detector.evaluation.leaks import find_leaks
-from insulator_detector.evaluation.outcomes import labelled
+from insulator_detector.evaluation.outcomes import defect_mask, labelled, unboxed_assets
 
 from .recipe import Recipe, Source
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -110,15 +113,20 @@ def _pool(
             f"{dataset.path} has no `train` photos that differ from the held-out ones: "
             "give each split photos of its own, or leave the set out"
         )
+    unlabelled = set(dataset.unlabelled)
+    if assets := unboxed_assets(photos, defect_mask(classes)):
+        log.info("%s boxes defects but no assets, so finding one is not punished", dataset.path)
+        unlabelled |= {names[class_id] for class_id in assets}
+    unboxed = unboxed_assets(val, defect_mask(classes))
     healthy = [i for i in train if all(classes[c].role == "asset" for c in i.class_ids)]
     # One block of names, since neighbouring photos often show the same scene.
     set_aside = healthy[len(healthy) - int(source.set_aside * len(healthy)) :]
     held = {image.path for image in set_aside}
     return Pool(
         train=[image for image in train if image.path not in held],
-        val=val,
+        val=[replace(image, unlabelled_ids=image.unlabelled_ids | unboxed) for image in val],
         set_aside=set_aside,
-        labelled=tuple(name not in dataset.unlabelled for name in names),
+        labelled=tuple(name not in unlabelled for name in names),
         share=(source.share or 0.0) if train else 0.0,
     )
 

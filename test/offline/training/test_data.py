@@ -79,3 +79,11 @@ def test_the_few_boxes_of_an_unlabelled_class_are_not_scored(read, rendered_set)
     assert validate(network, read(rendered_set), 64).boxes[0] > 0
     data = read(rendered_set, sources={"rendered": Source(unlabelled=("insulator",))})
     assert validate(network, data, 64).boxes[0] == 0
+
+
+def test_strings_are_not_background_in_a_set_that_boxes_only_defects(read, write_dataset, tmp_path):
+    root = write_dataset(tmp_path / "defects", counts=(2, 1, 0))
+    for label in root.glob("labels/*/*"):
+        label.write_text("1 0.5 0.5 0.2 0.2\n")
+    (pool,) = read(root).pools
+    assert (pool.labelled, pool.val[0].unlabelled_ids) == ((False, True, True), {0})
