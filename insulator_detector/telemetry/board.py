@@ -66,13 +66,11 @@ class BoardMonitor:
             power = self._read_power()
         except SensorError as error:
             faults.append(str(error))
-            self._meter = None
             self._recent_w.clear()
         try:
             thermal = self._read_thermal()
         except SensorError as error:
             faults.append(str(error))
-            self._thermal = None
         if power is None or self._meter is None:
             return BoardHealth(thermal=thermal, faults=tuple(faults))
         self._recent_w.append(power.total_w)

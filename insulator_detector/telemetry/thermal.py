@@ -1,7 +1,7 @@
 """Temperatures, and whether heat or current is slowing the processors."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,14 +49,14 @@ class ThermalSensors:
         self._previous = self._count_alarms()
 
     def read(self) -> ThermalReading:
-        temperatures_c: dict[str, float] = {}
-        for name, path in self._zones.items():
-            # The zone of a block that is powered down, as Orin Nano's cv0-2, fails or reads -256.
-            with suppress(SensorError):
-                if (milli_c := read_int(path)) > _OFFLINE_MILLI_C:
-                    temperatures_c[name] = milli_c / 1000
+        # The zone of a block that is powered down, as Orin Nano's cv0-2, fails or reads -256.
+        temperatures_c = {
+            name: milli_c / 1000
+            for name, milli_c in _readable(self._zones.items())
+            if milli_c > _OFFLINE_MILLI_C
+        }
 
-        limits = [(name, read_int(path) > 0) for name, path in self._coolers]
+        limits = [(name, state > 0) for name, state in _readable(self._coolers)]
         if self._gpu is not None:
             if (gpu_c := self._gpu.temperature_c()) is not None:
                 temperatures_c.setdefault("gpu", gpu_c)
@@ -65,7 +65,7 @@ class ThermalSensors:
 
         (start_s, before), (end_s, after) = self._previous, self._count_alarms()
         self._previous = end_s, after
-        events = {name: after[name] - before[name] for name in after}
+        events = {name: after[name] - before[name] for name in after if name in before}
         limits += [
             (f"over-current alarm {name}", count > 0 and name != _ROUTINE_ALARM)
             for name, count in events.items()
@@ -77,4 +77,11 @@ class ThermalSensors:
         )
 
     def _count_alarms(self) -> tuple[float, dict[str, int]]:
-        return self._clock(), {name: read_int(path) for name, path in self._alarms.items()}
+        return self._clock(), dict(_readable(self._alarms.items()))
+
+
+def _readable(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, int]]:
+    """One file that fails must not hide an overheating that the others show."""
+    for name, path in files:
+        with suppress(SensorError):
+            yield name, read_int(path)

@@ -28,9 +28,6 @@ class LatencyWindow:
     def add(self, duration_ms: float) -> None:
         self._durations_ms.append(duration_ms)
 
-    def clear(self) -> None:
-        self._durations_ms.clear()
-
     def percentiles(self) -> Percentiles | None:
         # deque.copy() is atomic, where iterating would race with add().
         durations_ms = self._durations_ms.copy()

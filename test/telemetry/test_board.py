@@ -40,6 +40,10 @@ def test_an_unreadable_rail_is_named_and_power_returns_with_it(sysfs, watch):
     health = health_when(monitor, lambda health: "curr1_input" in "".join(health.faults))
     assert health.power_w is None
     assert health.thermal.temperatures_c
+    # In every sample, since a report that takes every second one could miss it for good.
+    for _ in range(4):
+        health = health_when(monitor, lambda later, earlier=health: later is not earlier)
+        assert health.faults
 
     current.write_text("1000")
     assert health_when(monitor, lambda health: health.power_w).power_w == pytest.approx(5)

@@ -33,3 +33,15 @@ def test_zones_of_one_type_stay_apart(sysfs):
 
 def test_a_machine_that_cannot_tell_does_not_claim_full_speed(sysfs):
     assert ThermalSensors(sysfs("bare"), None).read().throttled_by is None
+
+
+def test_an_unreadable_cooler_or_alarm_hides_no_other_reading(sysfs):
+    root = sysfs("orin_nano")
+    for name in ("thermal/cooling_device0/cur_state", "hwmon/hwmon3/oc1_event_cnt"):
+        (root / "class" / name).write_text("")
+    sensors = ThermalSensors(root, None)
+    (root / "class/thermal/cooling_device1/cur_state").write_text("1")
+    (root / "class/hwmon/hwmon3/oc1_event_cnt").write_text("4")
+    reading = sensors.read()
+    assert reading.temperatures_c["tj"] == 52.5
+    assert reading.throttled_by == ("devfreq-17000000.gpu",)
