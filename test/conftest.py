@@ -13,6 +13,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """The user's cache keeps only its latest entries, which test models must not push out."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INSULATOR_DETECTOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def insulator_data():
     """The folder of real labelled photos, which is not part of the repository."""

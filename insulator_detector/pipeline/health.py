@@ -53,6 +53,7 @@ def detector_status(
     state: str,
     failure: str | None,
     stream: LiveStream | None,
+    rate_hz: float,
     frames_annotated: int,
 ) -> Status:
     """`state` is the lifecycle's, and `failure` is why its last transition failed."""
@@ -62,7 +63,7 @@ def detector_status(
         "model": settings.model,
         "backend": detector.backend if detector else None,
         "precision": detector.precision if detector else None,
-        "rate_hz": statistics.processed.rate_hz(),
+        "rate_hz": rate_hz,
     }
     values |= _percentiles("latency", statistics.latency)
     values |= _percentiles("stamp_latency", statistics.stamp_latency)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
+from rclpy.time import Time
 
 from insulator_detector.pipeline.health import Level, Status
 from insulator_detector.pipeline.troubles import kind_of
 
 PERIOD_S = 1.0
+UNAVAILABLE = "unavailable"
 
 
 class Diagnostics:
@@ -21,9 +23,9 @@ class Diagnostics:
         self._host = socket.gethostname()
         self._logged: dict[str, set[tuple[Level, str]]] = {}
 
-    def publish(self, statuses: Sequence[Status]) -> None:
+    def publish(self, stamp: Time, statuses: Sequence[Status]) -> None:
         array = DiagnosticArray(status=[self._to_message(status) for status in statuses])
-        array.header.stamp = self._node.get_clock().now().to_msg()
+        array.header.stamp = stamp.to_msg()
         self._publisher.publish(array)
 
     def log_changes(self, statuses: Sequence[Status]) -> None:
@@ -56,5 +58,5 @@ class Diagnostics:
 
 def _text(value: object) -> str:
     if value is None:
-        return "unavailable"
+        return UNAVAILABLE
     return f"{value:.3f}" if isinstance(value, float) else str(value)

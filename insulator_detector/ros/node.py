@@ -64,7 +64,11 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
 
     def report(self) -> None:
         """Publish the diagnostics once."""
+        # First, so that no figure is older than its stamp.
+        stamp = self.get_clock().now()
         state, camera, statistics = self._state, self._camera, self._statistics
+        # Once, so that the joules per frame follow from the rate beside them.
+        rate_hz = statistics.processed.rate_hz()
         statuses = [
             detector_status(
                 self.settings,
@@ -72,6 +76,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
                 state=state,
                 failure=self._failure,
                 stream=self._stream,
+                rate_hz=rate_hz,
                 frames_annotated=self._outputs.frames_annotated,
             ),
             camera_status(
@@ -79,9 +84,9 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
                 silence=camera.silence if camera else None,
                 about=dict(camera.describe()) if camera else {},
             ),
-            board_status(self.settings, self._board.health(), statistics.processed.rate_hz()),
+            board_status(self.settings, self._board.health(), rate_hz),
         ]
-        self._diagnostics.publish(statuses)
+        self._diagnostics.publish(stamp, statuses)
         # Transitions log for themselves.
         if state == "active":
             self._diagnostics.log_changes(statuses)

@@ -34,6 +34,7 @@ def active_status(stream, statistics, **settings):
         state="active",
         failure=None,
         stream=stream,
+        rate_hz=0,
         frames_annotated=0,
     )
 

@@ -50,10 +50,9 @@ class Bench:
         from vision_msgs.msg import Detection2DArray
 
         self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
-        self.sysfs = folder / "sys"
         self._log = folder / "node.log"
         arguments = ["--params-file", CONFIG_DIR / config, "-r", f"__ns:={self.namespace}"]
-        for name, value in {"sysfs_root": self.sysfs, **parameters}.items():
+        for name, value in {"sysfs_root": folder / "no_sensors", **parameters}.items():
             arguments += [] if value is None else ["-p", f"{name}:={value}"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -92,7 +91,8 @@ class Bench:
         """Spin until `condition` gives something, calling `each` about ten times a second."""
         deadline_s, next_s = time.monotonic() + PATIENCE_S, 0
         while not (found := condition()):
-            assert self.process.poll() is None, self.log
+            # The condition may be this very end, which can come between the two looks.
+            assert self.process.poll() is None or condition(), self.log
             assert time.monotonic() < deadline_s, (self.log, self.reports[-1:])
             if time.monotonic() > next_s:
                 each()

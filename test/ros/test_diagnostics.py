@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 STAGES = ("wait", "decode", "preprocess", "inference", "postprocess", "publish")
@@ -18,28 +19,28 @@ def test_a_working_node_reports_every_stage(bench, camera):
 def test_reports_come_once_a_second(bench):
     bench.until(lambda: len(bench.reports) > 4)
     stamps_s = [report.stamp_s for report in bench.reports[1:]]
-    assert (stamps_s[-1] - stamps_s[0]) / (len(stamps_s) - 1) == pytest.approx(1, abs=0.3)
+    assert np.median(np.diff(stamps_s)) == pytest.approx(1, abs=0.3)
 
 
-def test_a_jetsons_power_heat_and_throttling_are_reported(start_node):
-    bench = start_node()
+def test_a_jetsons_power_heat_and_throttling_are_reported(start_node, tmp_path):
     files = {
         "hwmon/hwmon1": {"name": "ina3221", "in1_label": "VDD_IN", "in1_input": 5000},
         "thermal/thermal_zone0": {"type": "tj-thermal", "temp": 50000},
         "thermal/cooling_device0": {"type": "cpufreq-cpu0", "cur_state": 0},
     }
     files["hwmon/hwmon1"]["curr1_input"] = 2400
-    root = bench.sysfs / "class"
+    root = tmp_path / "class"
     for folder, values in files.items():
         (root / folder).mkdir(parents=True)
         for name, value in values.items():
             (root / folder / name).write_text(f"{value}\n")
+    bench = start_node(sysfs_root=tmp_path)
     camera = bench.camera()
 
     def board_when(condition):
         return bench.report(condition, each=lambda: camera.publish(bench.frame()))
 
-    report = board_when(lambda report: report.values["power_w"] != "unavailable")
+    report = board_when(lambda report: report.values["energy_per_frame_j"] != "unavailable")
     values = report.values
     assert (report.levels["board"], values["throttling"]) == (0, "none")
     assert float(values["power_w"]) == float(values["rail_vdd_in_w"]) == 12

@@ -1,5 +1,7 @@
 """Frames in and detections out. The probe model's scores are the pixel values that it was given."""
 
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -9,6 +11,20 @@ SEEN = {"insulator": 200, "broken": 120, "flashover": 80}
 GREY = dict.fromkeys(SEEN, 130)
 Y, U, V = 117, 168, 105  # BGR in BT.601 with limited range, which gives back:
 FROM_YUV = {"insulator": 198, "broken": 121, "flashover": 81}
+# Given a path as frame_id, this node makes the file and holds the frame until the file is gone.
+HOLDING_NODE = """
+import pathlib, time
+from insulator_detector.pipeline.processing import Pipeline
+from insulator_detector.ros.main import main
+def holding(self, message, process=Pipeline.process):
+    if (hold := pathlib.Path(message.header.frame_id)).is_absolute():
+        hold.touch()
+        while hold.exists():
+            time.sleep(0.01)
+    return process(self, message)
+Pipeline.process = holding
+main()
+"""
 
 
 def tiled(tile, dtype=np.uint8):
@@ -104,7 +120,7 @@ def test_odd_stamps_warn_and_lose_no_frame(bench, camera):
 def test_a_bad_frame_is_counted_and_explained_and_the_node_goes_on(
     bench, camera, fields, status, cause
 ):
-    before = int(bench.reports[-1].values["frames_rejected"])
+    before = int(bench.report().values["frames_rejected"])
     bad = bench.frame(**fields)
     camera.publish(bad)
     report = bench.report(lambda report: int(report.values["frames_rejected"]) == before + 1)
@@ -115,21 +131,28 @@ def test_a_bad_frame_is_counted_and_explained_and_the_node_goes_on(
     bench.until(lambda: cause in bench.log)
 
 
-def test_a_busy_node_keeps_taking_frames_and_answers_the_newest(start_node):
-    bench = start_node()
-    quick = cv2.imencode(".png", np.full((64, 64, 3), BGR, np.uint8))[1]
-    slow = cv2.imencode(".png", np.zeros((9000, 9000), np.uint8))[1]
-    camera = bench.camera(bench.compressed(quick, "png"))
-    camera.publish(bench.compressed(slow, "png"))
-    for _ in range(3):
-        camera.publish(bench.compressed(quick, "png"))
-    assert bench.scores(camera, bench.compressed(quick, "png")) == SEEN
-    values = bench.report().values
-    received, processed, dropped = (
-        int(values[f"frames_{name}"]) for name in ("received", "processed", "dropped")
-    )
-    assert dropped >= 3
-    assert received == processed + dropped
+def test_a_busy_node_keeps_taking_frames_and_answers_the_newest(start_node, tmp_path):
+    bench = start_node(command=(sys.executable, "-c", HOLDING_NODE))
+    camera = bench.camera()
+
+    def counts(report):
+        return [int(report.values[f"frames_{n}"]) for n in ("received", "processed", "dropped")]
+
+    held, hold = bench.frame(), tmp_path / "hold"
+    held.header.frame_id = str(hold)
+    camera.publish(held)
+    bench.until(hold.exists)
+    received, processed, dropped = counts(bench.report())
+    assert received == processed + dropped + 1
+    waiting = [bench.frame() for _ in range(4)]
+    for frame in waiting:
+        camera.publish(frame)
+    bench.report(lambda report: counts(report) == [received + 4, processed, dropped + 3])
+
+    hold.unlink()
+    bench.until(lambda: bench.arrays[-1].header == waiting[-1].header)
+    assert bench.arrays[-2].header == held.header
+    bench.report(lambda report: counts(report) == [received + 4, processed + 2, dropped + 3])
 
 
 def test_pictures_are_drawn_only_while_someone_subscribes(bench, camera):
@@ -150,9 +173,15 @@ def test_pictures_are_drawn_only_while_someone_subscribes(bench, camera):
     box_edge, background = picture[360, 320], picture[360, 100]
     assert box_edge[1] > 100 > background[1]
 
-    drawn = bench.report().values["frames_annotated"]
-    bench.detect(camera, bench.frame(BGR))
-    assert bench.report().values["frames_annotated"] == drawn != "0"
+    def a_frame_goes_undrawn():
+        drawn = bench.report().values["frames_annotated"]
+        bench.detect(camera, bench.frame(BGR))
+        # The second report, by when a picture that was under way has been counted.
+        bench.report()
+        return bench.report().values["frames_annotated"] == drawn != "0"
+
+    # The node learns a moment later that the viewer has left.
+    bench.until(a_frame_goes_undrawn)
 
 
 def test_the_generated_vision_msgs_is_the_released_type(bench):

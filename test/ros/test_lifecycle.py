@@ -69,8 +69,11 @@ def test_a_long_engine_build_stops_neither_diagnostics_nor_signals(start_node):
 
 def test_simulated_time_without_a_clock_stops_nothing(start_node):
     bench = start_node(use_sim_time="true")
-    bench.camera()
-    bench.until(lambda: any("in the future" in r.messages["camera"] for r in bench.reports))
+    camera = bench.camera()
+    bench.until(
+        lambda: any("in the future" in r.messages["camera"] for r in bench.reports),
+        each=lambda: camera.publish(bench.frame()),
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from vision_msgs.msg import Detection2DArray
 
 from insulator_detector.errors import DetectorError
 from insulator_detector.resources import CONFIG_DIR
+from insulator_detector.ros.diagnostics import UNAVAILABLE
 from insulator_detector.ros.localhost import localhost_environment
 
 _RETRIGGER_S = 3.0
@@ -72,9 +73,12 @@ class Rig:
         raise DetectorError(f"the node gave no answer for picture {index}; see its log above")
 
     def diagnostics(self) -> dict[str, str]:
-        """The values of the node's next report."""
+        """The values of the node's next report that has timed a picture."""
         self._diagnostics.clear()
-        if not self._wait(lambda: bool(self._diagnostics), _RETRIGGER_S * _TRIGGERS):
+        if not self._wait(
+            lambda: self._diagnostics.get("inference_p50_ms", UNAVAILABLE) != UNAVAILABLE,
+            _RETRIGGER_S * _TRIGGERS,
+        ):
             raise DetectorError("the node published no diagnostics; see its log above")
         return self._diagnostics
 
