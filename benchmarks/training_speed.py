@@ -48,8 +48,10 @@ def train_ours(options: argparse.Namespace) -> None:
     from insulator_detector.offline.training.train import DataOptions, Hardware, read_data, train
 
     # The paper's recipe has Ultralytics' own mosaic, so both sides cut four views for a sample.
+    paper = load_recipe("fs-yolo-paper")
     recipe = replace(
-        load_recipe("fs-yolo-paper"),
+        paper,
+        optimiser=replace(paper.optimiser, sum_over=options.batch),
         model="yolo11n",
         loss="yolo",
         image_size=options.size,

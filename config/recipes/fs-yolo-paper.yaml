@@ -14,6 +14,7 @@ optimiser:
   decay: linear       # assumed
   final_factor: 0.01  # assumed
   warm_up: 0.015      # assumed: three epochs
+  sum_over: 64        # assumed
   average: 0.9999     # assumed
 # The paper names flipping, mirroring, brightness, translation, scaling, rotation and mosaic.
 augmentation:

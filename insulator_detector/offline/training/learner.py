@@ -126,6 +126,10 @@ class Learner(LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             losses |= detection_losses(predictions, batch, self.recipe.loss)
         total = torch.stack(list(losses.values())).sum()
+        if self.recipe.optimiser.sum_over:
+            # Lightning averages over the devices and over the batches of an update.
+            batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
+            total = total * len(batch.images_bgr) * batches
         return {"loss": total, **{name: value.detach() for name, value in losses.items()}}
 
     def _learning_rate(self) -> float:

@@ -60,6 +60,7 @@ class Optimiser:
     momentum: float = _between(0.01, 0.999, 0.9)
     weight_decay: float = _share(0.05)
     average: float = _share(0.999)
+    sum_over: int | None = _between(1, 4096, None)
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,9 @@ class Recipe:
 
     def phase_at(self, progress: float) -> Phase:
         return next((phase for phase in self.phases if progress < phase.until), self.phases[-1])
+
+    def batches_per_update(self, devices: int) -> int:
+        return max(1, round((self.optimiser.sum_over or 0) / (self.phases[0].batch * devices)))
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)

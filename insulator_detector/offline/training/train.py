@@ -101,6 +101,7 @@ def _fit(data: TrainingData, recipe: Recipe, folder: RunFolder, hardware: Hardwa
         strategy="ddp_spawn" if hardware.devices > 1 else "auto",
         precision=_precision(recipe, on_gpu),
         max_epochs=-1,
+        accumulate_grad_batches=recipe.batches_per_update(hardware.devices),
         callbacks=[Supervisor(folder)],
         plugins=[_AtomicCheckpoints()],
         benchmark=on_gpu,
@@ -121,6 +122,10 @@ def _fit(data: TrainingData, recipe: Recipe, folder: RunFolder, hardware: Hardwa
             raise DetectorError(
                 f"training in {folder.path} was stopped unfinished: the same command resumes it"
             ) from stop
+        except torch.OutOfMemoryError as error:
+            raise DetectorError(
+                "the GPU's memory is too small: lower `batch` in the recipe's phases"
+            ) from error
 
 
 class _AtomicCheckpoints(TorchCheckpointIO):

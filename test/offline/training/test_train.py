@@ -1,6 +1,7 @@
 """The `train` command from end to end."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import time
 import pytest
 import timm
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from insulator_detector.errors import DetectorError, InputError
 from insulator_detector.offline.networks.network import Network
+from insulator_detector.offline.training import learner
 from insulator_detector.offline.training.recipe import load_recipe
 from insulator_detector.offline.training.supervisor import Supervisor
 from insulator_detector.offline.weights import load_weights, save_weights
@@ -96,6 +99,27 @@ def test_two_processes_train_together(arguments, tmp_path):
     assert both.returncode == 0, output
     assert output.count(" samples  val mAP50") == 2
     assert [(row["steps"], row["samples"]) for row in curves(tmp_path / "two")] == [(2, 8), (4, 16)]
+
+
+def test_summed_gradients_span_batches_and_scale_with_them(
+    command, arguments, extended, monkeypatch
+):
+    def gradient_sizes(name, settings):
+        sizes = []
+
+        def record(optimiser, *_):
+            grads = [p.grad for group in optimiser.param_groups for p in group["params"]]
+            sizes.append(torch.nn.utils.get_total_norm(grads).item())
+
+        with register_optimizer_step_post_hook(record):
+            command(*arguments(name, recipe=extended(f"optimiser: {{{settings}}}")))
+        return sizes
+
+    monkeypatch.setattr(learner, "MAX_GRADIENT_NORM", math.inf)
+    mean = gradient_sizes("mean", "learning_rate: 0")
+    summed = gradient_sizes("sum", "learning_rate: 0, sum_over: 2")
+    assert summed == pytest.approx([2 * size for size in mean], rel=1e-3)
+    assert len(gradient_sizes("two", "sum_over: 4")) == len(mean) / 2 == 2
 
 
 def test_a_time_budget_ends_the_run(command, arguments, tmp_path):
