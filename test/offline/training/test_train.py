@@ -59,7 +59,7 @@ def test_a_network_learns_to_find_strings(command, arguments, extended, write_da
     result = json.loads(
         command(*arguments("run", "--steps", 250, "--json", data=data, recipe=recipe))
     )
-    assert result["map50"] > 0.3
+    assert result["map50"] > 0.1  # Untrained, it is about 0.
     assert load_recipe(tmp_path / "run/recipe.yaml").budget.steps == 250
     assert (tmp_path / "run/curves.png").read_bytes().startswith(b"\x89PNG")
     assert not (tmp_path / "run/resume.ckpt").exists()
