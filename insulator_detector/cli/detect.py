@@ -1,5 +1,6 @@
 """`detect`: boxes for photos, drawn pictures, and labels to correct."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +19,8 @@ from insulator_detector.errors import InputError
 
 if TYPE_CHECKING:
     from insulator_detector.detection.detections import Detections
+
+_DRAWN = re.compile(r"\.boxes\d*\.jpg$")
 
 
 def detect(
@@ -45,7 +48,10 @@ def detect(
     for option, target in (("--out", out), ("--labels", labels)):
         if target is not None and target.is_file():
             raise InputError(f"{target} is a file; give {option} a folder")
-    paths = find_photos(photos)
+    # A second run must not take the pictures of the first for photos.
+    paths = [p for p in find_photos(photos) if p in photos or not _DRAWN.search(p.name)]
+    if not paths:
+        raise InputError("these folders hold only pictures that --out drew; give the photos")
     detector: Detector | None = None
     folder: LabelFolder | None = None
     results, labelled = [], 0

@@ -92,6 +92,12 @@ def test_drawn_pictures_replace_no_photo_nor_each_other(run, model, photo, scene
     assert pictures["a.boxes2.jpg"][160, 160, 2] > 128 > scene[160, 160, 2]
 
 
+def test_drawn_pictures_are_not_taken_for_photos(run, model, photo):
+    line = "detect", photo.parent, "--model", model, "--out", photo.parent / "drawn", "--json"
+    assert run(*line)[1] == run(*line)[1]
+    assert [path.name for path in (photo.parent / "drawn").iterdir()] == ["a.boxes.jpg"]
+
+
 def test_corrected_labels_are_never_overwritten(run, model, photo, scene, tmp_path):
     folder = tmp_path / "to-correct"
     command = ("detect", photo.parent, "--model", model, "--labels", folder)
