@@ -1,0 +1,3 @@
+# A first few minutes from ImageNet, on the close-ups alone.
+extends: small
+budget: {minutes: 4}
