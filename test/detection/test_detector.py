@@ -110,3 +110,16 @@ assert "onnxruntime" not in sys.modules or os.environ["ORT_DISABLE_TELEMETRY"] =
 """
     plain = {k: v for k, v in os.environ.items() if k not in ("CI", "ORT_DISABLE_TELEMETRY")}
     subprocess.run([sys.executable, "-c", script], env=plain, check=True)
+
+
+def test_ctrl_c_still_works_after_detectors_are_released_in_any_order(model, backend):
+    program = f"""
+import signal
+from insulator_detector import Detector
+signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
+first, second = (Detector({str(model)!r}, backend={backend!r}) for _ in range(2))
+del first, second
+signal.raise_signal(signal.SIGINT)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "interrupted\n"), done.stderr

@@ -3,6 +3,7 @@
 import io
 import sys
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from insulator_detector.detection.backends.build_cache import CacheEntry, keep_recent
@@ -32,6 +33,16 @@ _SETTINGS = {
 _SUFFIX, _KEPT_FILES = ".openvino", 40
 
 
+@cache
+def _core() -> Any:
+    """One for the life of the process.
+
+    Each Core's CPU plugin installs a signal stack, and puts the one before back when it goes.
+    Two that go in the wrong order leave a freed stack, and the next Ctrl-C is a segfault.
+    """
+    return openvino.Core()
+
+
 class _Session:
     def __init__(self, compiled: Any) -> None:
         self._request = compiled.create_infer_request()
@@ -48,7 +59,7 @@ def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
     settings = _SETTINGS | ({"INFERENCE_NUM_THREADS": threads} if threads else {})
     sessions = {}
     with failures_of("OpenVINO"):
-        core, wide = openvino.Core(), in_fp32(model.graph)
+        core, wide = _core(), in_fp32(model.graph)
         cpu = [
             core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         ]
