@@ -12,7 +12,7 @@ from insulator_detector.offline.export.exporting import DEFAULT_SHAPES, export_m
 from insulator_detector.offline.networks.network import Network
 
 SHAPE = DEFAULT_SHAPES[0]
-WARM_UP, TIMED = 10, 60
+TURNS, WARM_UP, TIMED = 4, 5, 15
 
 
 def network_times_ms(networks: Sequence[Network]) -> list[float]:
@@ -25,8 +25,11 @@ def network_times_ms(networks: Sequence[Network]) -> list[float]:
             detectors.append(Detector(path))
     frame = np.random.default_rng(0).integers(256, size=SHAPE.nhwc[1:], dtype=np.uint8)
     times: list[list[float]] = [[] for _ in detectors]
-    for _ in range(WARM_UP + TIMED):
+    for _ in range(TURNS):
         for detector, series in zip(detectors, times, strict=True):
-            detector.detect(frame)
-            series.append(detector.timings.inference_ms)
-    return [median(series[WARM_UP:]) for series in times]
+            # Each turn warms up anew, as the others have emptied the caches.
+            for run in range(WARM_UP + TIMED):
+                detector.detect(frame)
+                if run >= WARM_UP:
+                    series.append(detector.timings.inference_ms)
+    return [median(series) for series in times]
