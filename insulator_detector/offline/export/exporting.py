@@ -23,6 +23,7 @@ from insulator_detector.detection.known_answer import (
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import ModelMetadata, write_model
 from insulator_detector.errors import BackendError, InputError
+from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.offline.export.conversion import KEPT_ANCHORS, to_onnx
 from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
 from insulator_detector.offline.export.probing import runner
@@ -116,7 +117,7 @@ def reference_outputs(network: Network, kept: int, images: NDArray[np.uint8]) ->
 def _verified(path: Path) -> Detector:
     backend = "openvino" if find_spec("openvino") else "onnxruntime"
     with _refusing():
-        return Detector(path, backend=backend, min_score=0.001)
+        return Detector(path, backend=backend, min_score=MIN_SCORE)
 
 
 @contextmanager

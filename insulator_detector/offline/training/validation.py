@@ -11,11 +11,10 @@ from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.metrics import AveragePrecisions, average_precisions
 from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.frames.photos import read_photo
+from insulator_detector.offline.export.conversion import KEPT_ANCHORS
 from insulator_detector.offline.networks.network import Network, network_input
 
 from .data import TrainingData
-
-CANDIDATES = 1000
 
 
 def validate(network: Network, data: TrainingData, image_size: int) -> AveragePrecisions:
@@ -34,7 +33,7 @@ def _detect(network: Network, image: LabelledImage, image_size: int) -> Detectio
     device = next(network.parameters()).device
     predictions = network(network_input(torch.from_numpy(canvas)[None].to(device)))
     scores = predictions.score_logits[0].sigmoid()
-    best = scores.amax(1).topk(min(CANDIDATES, len(scores))).indices
+    best = scores.amax(1).topk(min(KEPT_ANCHORS, len(scores))).indices
     thresholds = [
         math.inf if c in image.unlabelled_ids else MIN_SCORE for c in range(scores.shape[1])
     ]
