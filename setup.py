@@ -46,12 +46,16 @@ setup(
     zip_safe=False,
     # OpenCV and the runtimes are extras, so that a Jetson keeps JetPack's own builds.
     install_requires=[
+        "av>=12",
+        "Jinja2>=3",
         "numpy>=1.21.5",
         "nvidia-ml-py>=12",
         "onnx>=1.17",
         "Pillow>=9.1",
+        "pymap3d>=3",
         "PyYAML>=5.4",
         "rich>=13",
+        "rosbags>=0.11",
         "scipy>=1.8",
         "typer>=0.29.1",
     ],

@@ -25,12 +25,23 @@ INSULATOR_CLASSES = (
 
 
 @dataclass(frozen=True)
+class View:
+    """A part of an image that went through the network."""
+
+    box_xyxy: tuple[float, float, float, float]
+    zoom: float
+    """Pixels of the network's input for each pixel of the image."""
+
+
+@dataclass(frozen=True)
 class Detections:
     """The boxes of one image, best score first."""
 
     boxes_xyxy: NDArray[np.float32]
     scores: NDArray[np.float32]
     class_ids: NDArray[np.int64]
+    views: tuple[View, ...] = ()
+    """Where the Detector looked: the whole image, then each crop of the second look."""
 
     def __len__(self) -> int:
         return len(self.scores)

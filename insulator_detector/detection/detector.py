@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.backends.choice import choose_backend
+from insulator_detector.detection.budget import Budget
 from insulator_detector.detection.detections import Detections
 from insulator_detector.detection.letterbox import best_shape, letterbox_into
 from insulator_detector.detection.loading import load_model
@@ -43,6 +45,7 @@ class Detector:
         *,
         backend: str = "auto",
         min_score: MinScore = None,
+        second_look: bool | Literal["auto"] = "auto",
         threads: int | None = None,
     ) -> None:
         if threads is not None and threads < 1:
@@ -54,6 +57,7 @@ class Detector:
         self.classes = file.metadata.classes
         self.class_names = file.metadata.class_names
         self.min_score = min_score
+        self.second_look = second_look
 
         compiled = choice.compile(file, threads)
         self.backend = choice.name
@@ -93,7 +97,7 @@ class Detector:
         """The threshold now in force for each class."""
         return dict(zip(self.class_names, self._thresholds, strict=True))
 
-    def detect(self, image: NDArray[np.uint8]) -> Detections:
+    def detect(self, image: NDArray[np.uint8], budget: Budget | None = None) -> Detections:
         """Find objects in a (height, width, 3) uint8 BGR image. Concurrent calls take turns."""
         _check_image(image)
         conventions = self._conventions

@@ -1,8 +1,9 @@
 """One step of training, the schedule and the weight average, as a Lightning module."""
 
+import fnmatch
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -13,6 +14,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from insulator_detector.errors import InputError
 from insulator_detector.offline.networks.network import Network, Predictions, network_input
 
 from .data import TrainingData
@@ -41,6 +43,7 @@ class Learner(LightningModule):
         super().__init__()
         self.data, self.recipe, self.workers = data, recipe, workers
         self.network = _channels_last(network)
+        _freeze(self.network, recipe.optimiser.frozen)
         self.average = deepcopy(self.network).requires_grad_(False)
         self.distiller = Distiller(network, teacher, recipe.distillation) if teacher else None
         # In a list, which keeps it out of checkpoints and of Lightning's train mode.
@@ -169,6 +172,18 @@ class _Orders:
 
     def __iter__(self) -> Iterator[Order]:
         return self._learner.orders()
+
+
+def _freeze(network: Network, patterns: Sequence[str]) -> None:
+    parameters = dict(network.named_parameters())
+    for pattern in patterns:
+        if not (names := fnmatch.filter(parameters, pattern)):
+            raise InputError(
+                f"frozen holds {pattern!r}, which matches no parameter: give a pattern such as "
+                "backbone.stages.0.*"
+            )
+        for name in names:
+            parameters[name].requires_grad_(False)
 
 
 def _channels_last(network: Network) -> Network:

@@ -61,6 +61,7 @@ class Optimiser:
     weight_decay: float = _share(0.05)
     average: float = _share(0.999)
     sum_over: int | None = _between(1, 4096, None)
+    frozen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From boxes to findings: tracks, positions and the store."""

@@ -1,0 +1,1 @@
+"""The work list as HTML, GeoJSON, KML and CSV."""
