@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from insulator_detector.detection.boxes import box_areas, box_ious
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.datasets import LabelledImage
 
@@ -83,25 +84,6 @@ def mean_over_classes(values: Floats) -> Floats:
     """Average the last axis over the classes that have a value; NaN where none has."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values, axis=-1) / np.isfinite(values).sum(axis=-1))
-
-
-def box_areas(boxes_xyxy: NDArray[np.float32]) -> Floats:
-    """Give each box's area."""
-    boxes = boxes_xyxy.astype(np.float64)
-    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
-
-
-def box_overlaps(first: NDArray[np.float32], second: NDArray[np.float32]) -> Floats:
-    """Give the area that each of `first` shares with each of `second`."""
-    a, b = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return np.asarray(sides.clip(min=0).prod(axis=-1))
-
-
-def box_ious(first: NDArray[np.float32], second: NDArray[np.float32]) -> Floats:
-    """Give the IoU of each of `first` with each of `second`."""
-    shared = box_overlaps(first, second)
-    return shared / np.maximum(box_areas(first)[:, None] + box_areas(second) - shared, 1e-12)
 
 
 def assign(

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from insulator_detector.detection.boxes import box_areas, box_ious, box_overlaps
 from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.evaluation.datasets import LabelledImage
-from insulator_detector.evaluation.metrics import assign, box_areas, box_ious, box_overlaps
+from insulator_detector.evaluation.metrics import assign
 
 BOX_IOU = 0.5
 # Looser, because a defect has no sharp outline and any box on it sends the crew to the right disc.

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from insulator_detector.detection.boxes import box_ious
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.figures import printable, render
-from insulator_detector.evaluation.metrics import box_ious
 from insulator_detector.evaluation.outcomes import (
     BOX_IOU,
     DEFECT_IOU,

@@ -11,8 +11,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from insulator_detector.detection.boxes import box_ious
 from insulator_detector.errors import DetectorError
-from insulator_detector.evaluation.metrics import box_ious
 from insulator_detector.frames.photos import find_photos
 from insulator_detector.ros.demo.pictures import RENDERED_COUNT, rendered_picture
 from insulator_detector.ros.demo.rig import Shot, running_rig
