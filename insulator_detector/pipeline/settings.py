@@ -9,6 +9,7 @@ from typing import Any
 
 from insulator_detector.detection.backends.choice import BACKENDS
 from insulator_detector.errors import InputError
+from insulator_detector.inspection.rules import triples_by_camera
 
 _TYPE_NAMES = {bool: "bool", int: "integer", float: "double", str: "string"}
 
@@ -93,6 +94,84 @@ class Settings:
     class_min_scores: str = _setting(
         "", "Thresholds that override min_score for single classes, as in broken=0.3,flashover=0.5."
     )
+    second_look: str = _setting(
+        "auto",
+        "Whether strings are cropped from the full-size frame. always ignores both crop budgets.",
+        choices=("auto", "always", "never"),
+    )
+    crops_per_second: float = _setting(
+        30.0,
+        "The second look's crops for each second of video. A frame gets from 1 to 16.",
+        limits=(0.0, 1000.0),
+    )
+    crop_time_ms: float = _setting(
+        100.0,
+        "Live, no further crop of a video frame starts after this long. 0 sets no limit.",
+        limits=(0.0, 10000.0),
+    )
+    confirm_frames: int = _setting(
+        3, "The fewest frames of video that confirm a defect. One still does.", limits=(1, 100)
+    )
+    examined_px: float = _setting(
+        24.0,
+        "A string counts as examined from this thickness, in pixels that the network saw.",
+        Change.UNCONFIGURED,
+        limits=(0.0, 1000.0),
+    )
+    examined_sharpness: float = _setting(
+        0.3,
+        "A string counts as examined from this sharpness, where 0 is a smear and 1 is crisp.",
+        Change.UNCONFIGURED,
+        limits=(0.0, 1.0),
+    )
+    video_delay_ms: float = _setting(
+        0.0, "How long after its exposure a frame is stamped.", limits=(-5000.0, 5000.0)
+    )
+    clock_doubt_ms: float = _setting(
+        50.0,
+        "The doubt left in that delay, as one standard deviation.",
+        limits=(0.0, 5000.0),
+    )
+    heading_doubt_deg: float = _setting(
+        3.0, "One standard deviation of the camera's heading.", limits=(0.0, 180.0)
+    )
+    gps_error_m: float = _setting(
+        2.5,
+        "One standard deviation of a position along each axis, where the receiver states none.",
+        limits=(0.001, 1000.0),
+    )
+    standoff_m: float = _setting(
+        30.0,
+        "How far strings may be from the camera. It widens the uncertainty of a vehicle position.",
+        limits=(0.0, 1000.0),
+    )
+    horizontal_fov_deg: float = _setting(
+        0.0,
+        "The field of view of a camera without CameraInfo or EXIF. 0 means unknown.",
+        limits=(0.0, 170.0),
+    )
+    camera_mount_deg: str = _setting(
+        "",
+        "Roll, pitch (down) and yaw (left) of a camera fixed to the body, as in 0,30,90, or "
+        "left=0,0,90; right=0,0,-90. Without it, only a gimbal tells where the camera points.",
+    )
+    camera_offset_m: str = _setting(
+        "", "The camera's place forward, left and up from the GPS antenna, in the same form."
+    )
+    railway_line: str = _setting(
+        "", "The railway line. Naming one places findings by odometry.", Change.UNCONFIGURED
+    )
+    railway_track: str = _setting("", "The track of that line.", Change.UNCONFIGURED)
+    railway_start_km: float = _setting(
+        0.0,
+        "The kilometre at which the next inspection starts.",
+        limits=(-1000.0, 100000.0),
+    )
+    railway_direction: str = _setting(
+        "increasing",
+        "How the kilometres run while the odometer counts up.",
+        choices=("increasing", "decreasing"),
+    )
     frame_timeout_s: float = _setting(
         2.0, "Silence from the camera beyond this is an error.", limits=(0.1, 3600.0)
     )
@@ -127,6 +206,8 @@ class Settings:
         for name, definition in DEFINITIONS.items():
             object.__setattr__(self, name, definition.check(name, getattr(self, name)))
         self._class_min_scores()
+        for name in ("camera_mount_deg", "camera_offset_m"):
+            triples_by_camera(name, getattr(self, name))
 
     def thresholds(self, own: Mapping[str, float]) -> dict[str, float]:
         """The threshold of each class, given the model's own."""
