@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Literal
@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.backends.choice import choose_backend
 from insulator_detector.detection.budget import Budget
+from insulator_detector.detection.crops import whole_page
 from insulator_detector.detection.detections import Detections
-from insulator_detector.detection.letterbox import best_shape, letterbox_into
 from insulator_detector.detection.loading import load_model
+from insulator_detector.detection.passes import NotANumberError, Passes
+from insulator_detector.detection.second_look import SecondLook, candidates
 from insulator_detector.detection.suppression import suppress
 from insulator_detector.errors import BackendError, InputError
 
@@ -36,7 +38,8 @@ class Detector:
 
     Every input shape is built, and checked against the model's known answer, before the
     constructor returns. `min_score` is one threshold for all classes, thresholds by class name,
-    or None for the model's own. `threads` limits a CPU backend.
+    or None for the model's own. `second_look` is False for exactly one network pass, and True for
+    every crop whatever the budget. `threads` limits a CPU backend.
     """
 
     def __init__(
@@ -50,6 +53,8 @@ class Detector:
     ) -> None:
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; give 1 or more, or leave it out")
+        if not isinstance(second_look, bool) and second_look != "auto":
+            raise InputError(f"second_look is {second_look!r}; give True, False or 'auto'")
         choice = choose_backend(backend)
         file = load_model(model, on_cpu=choice.on_cpu)
         self.model_path = file.path
@@ -70,6 +75,7 @@ class Detector:
         self.timings = StageTimings()
         self._conventions = file.conventions
         self._sessions = compiled.sessions
+        self._looker = SecondLook(file.metadata)
         self._lock = threading.Lock()
 
     @property
@@ -98,36 +104,38 @@ class Detector:
         return dict(zip(self.class_names, self._thresholds, strict=True))
 
     def detect(self, image: NDArray[np.uint8], budget: Budget | None = None) -> Detections:
-        """Find objects in a (height, width, 3) uint8 BGR image. Concurrent calls take turns."""
+        """Find objects in a (height, width, 3) uint8 BGR image. Concurrent calls take turns.
+
+        Without a `budget`, the image is a still and gets every crop of the second look.
+        """
         _check_image(image)
-        conventions = self._conventions
+        conventions, thresholds = self._conventions, self._thresholds
         with self._lock:
-            started = time.perf_counter()
-            session = self._sessions[best_shape(self._sessions, *image.shape[:2])]
-            placement = letterbox_into(session.images[0], image, antialias=conventions.antialias)
-            prepared = time.perf_counter()
-            boxes, scores = session.run()
-            inferred = time.perf_counter()
-            # NaN passes no threshold, so an overflow would read as a line without defects.
-            if np.isnan(scores.max()):
+            started_s = time.perf_counter()
+            min_score = min(*thresholds, self._looker.min_score)
+            passes = Passes(self._sessions, image, min_score, antialias=conventions.antialias)
+            try:
+                sightings = passes.run([whole_page(passes.shapes, (0, 0, *passes.frame_size))])
+                if self.second_look is True:
+                    sightings = self._looker.look(passes, sightings[0], None)
+                elif self.second_look and conventions.second_look and self._looker.can_help:
+                    sightings = self._looker.look(passes, sightings[0], budget)
+            except NotANumberError:
                 raise BackendError(
                     f"{self.backend} gave NaN scores in {self.precision}, so this frame was not "
                     "examined; if it recurs, export the model in FP32"
-                )
+                ) from None
             found = suppress(
-                boxes[0],
-                scores[0],
-                self._thresholds,
-                placement,
+                *candidates(sightings),
+                thresholds,
                 max_iou=conventions.max_iou,
                 best_class_only=conventions.best_class_only,
             )
+            rest_s = time.perf_counter() - started_s - passes.preprocess_s - passes.inference_s
             self.timings = StageTimings(
-                1e3 * (prepared - started),
-                1e3 * (inferred - prepared),
-                1e3 * (time.perf_counter() - inferred),
+                1e3 * passes.preprocess_s, 1e3 * passes.inference_s, 1e3 * rest_s
             )
-        return found
+        return replace(found, views=tuple(sighting.view for sighting in sightings))
 
 
 def _check_image(image: object) -> None:

@@ -79,6 +79,8 @@ class Conventions:
     antialias: bool = True
     max_iou: float = MAX_IOU
     best_class_only: bool = False
+    second_look: bool = True
+    """Whether "auto" takes one. Another trainer's model knows scales of its own."""
 
 
 @dataclass(frozen=True)
