@@ -50,7 +50,10 @@ class LiveStream:
         self._publish = publish
         self._previous_stamp_ns: int | None = None
         self.worker = NewestWorker(
-            "inference", self._process, on_error=self._reject, on_drop=statistics.dropped.add
+            "inference",
+            self._process,
+            on_error=self._reject,
+            on_drop=lambda _: statistics.dropped.add(),
         )
 
     def submit(self, message: Any, now_ns: int) -> None:
