@@ -19,10 +19,16 @@ def unit(vector: Vectors) -> Vectors:
     return vector / math.sqrt(float(vector @ vector))
 
 
+def cross(a: Vectors, b: Vectors) -> Vectors:
+    """`np.cross` for two single vectors, at a tenth of its cost."""
+    (ax, ay, az), (bx, by, bz) = a.tolist(), b.tolist()
+    return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
+
+
 def perpendiculars(axis: Vectors) -> tuple[Vectors, Vectors]:
     """Two unit vectors completing a right-handed frame with `axis`; the first is level."""
-    first = unit(np.cross(UP if abs(axis[2]) < 0.999 else np.array([0.0, 1.0, 0.0]), axis))
-    return first, np.cross(axis, first)
+    first = unit(cross(UP if abs(axis[2]) < 0.999 else np.array([0.0, 1.0, 0.0]), axis))
+    return first, cross(axis, first)
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,23 @@ class PinholeCamera:
     def level_axes(heading_rad: float, pitch_rad: float) -> Vectors:
         """Axes without roll; heading is clockwise from +y, and pitch is positive upwards."""
         right = np.array([math.cos(heading_rad), -math.sin(heading_rad), 0.0])
-        forward = math.cos(pitch_rad) * np.cross(UP, right) + math.sin(pitch_rad) * UP
-        return np.array([right, np.cross(forward, right), forward])
+        forward = math.cos(pitch_rad) * cross(UP, right) + math.sin(pitch_rad) * UP
+        return np.array([right, cross(forward, right), forward])
+
+    @staticmethod
+    def axes_towards(direction: Vectors) -> Vectors:
+        """Axes without roll that look along `direction`."""
+        east, north, up = direction.tolist()
+        pitch_rad = math.atan2(up, math.hypot(east, north))
+        return PinholeCamera.level_axes(math.atan2(east, north), pitch_rad)
+
+    def sees(self, centre_m: Vectors, radius_m: float) -> bool:
+        """Whether a sphere may reach into the view."""
+        right, down, ahead = (self.axes @ (centre_m - self.position_m)).tolist()
+        return all(
+            abs(offset) * self.focal_px - ahead * half < radius_m * math.hypot(self.focal_px, half)
+            for offset, half in ((right, self.width / 2), (down, self.height / 2))
+        )
 
     def depth_m(self, points_m: Vectors) -> Vectors:
         """How far ahead of the camera each of the (..., 3) points lies."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from insulator_detector.simulation import steelwork
 from insulator_detector.simulation.camera import (
@@ -42,7 +43,8 @@ def _pick(rng: np.random.Generator, colours: tuple[Bgr, ...]) -> Bgr:
     return blue, green, red
 
 
-def _steel(rng: np.random.Generator, weathered_share: float = 0.25) -> Bgr:
+def random_steel(rng: np.random.Generator, weathered_share: float = 0.25) -> Bgr:
+    """Bright galvanised steel, or dark and rusty."""
     return _pick(rng, _WEATHERED if rng.random() < weathered_share else _STEEL)
 
 
@@ -59,10 +61,11 @@ def random_daylight(rng: np.random.Generator) -> Daylight:
     )
 
 
-def _finish(rng: np.random.Generator, glass: bool) -> Finish:
+def random_finish(rng: np.random.Generator, glass: bool) -> Finish:
+    """Toughened glass, or glazed porcelain."""
     return Finish(
         shell_bgr=_pick(rng, _GLASS if glass else _PORCELAIN),
-        cap_bgr=_steel(rng, 0.45 if glass else 0.25),
+        cap_bgr=random_steel(rng, 0.45 if glass else 0.25),
         opacity=rng.uniform(0.45, 0.85) if glass else 1.0,
         gloss=rng.uniform(0.6, 1.3) if glass or rng.random() < 0.85 else rng.uniform(0, 0.3),
         grime=rng.random() ** 2 * 0.8,
@@ -93,12 +96,12 @@ def random_insulator(
     )
     length_m = (count - 1) * shape.pitch * DISC_RADIUS_M
     string = DiscString(
-        middle_m - axis * length_m / 2, axis, count, DISC_RADIUS_M, shape, _finish(rng, glass)
+        middle_m - axis * length_m / 2, axis, count, DISC_RADIUS_M, shape, random_finish(rng, glass)
     )
     string = replace(string, sag_m=rng.uniform(0, 0.035) * length_m)
     if rng.random() < 0.15:
         swapped = tuple(rng.integers(count, size=rng.integers(1, 5)).tolist())
-        string = replace(string, replaced=swapped, replacement=_finish(rng, glass))
+        string = replace(string, replaced=swapped, replacement=random_finish(rng, glass))
     strings = [string]
     if rng.random() < _TWIN_SHARE * (1.3 if disc_px < 45 else 0.5):
         beside, turn = unit(np.cross(axis, to_camera)), rng.uniform(-1.0, 1.0)
@@ -109,50 +112,53 @@ def random_insulator(
         ]
     if rng.random() >= healthy_share:
         for index in {int(index) for index in rng.integers(len(strings), size=2)}:
-            defects = _defects(rng, camera, strings[index], disc_px, tilt)
-            strings[index] = replace(strings[index], defects=defects)
+            pixels = camera.project(strings[index].centres_m())
+            in_view = ((pixels > 0) & (pixels < (camera.width, camera.height))).all(axis=1)
+            strings[index] = damaged(
+                rng, strings[index], camera.position_m, disc_px, np.flatnonzero(in_view)
+            )
     return tuple(strings)
 
 
-def _defects(
+def damaged(
     rng: np.random.Generator,
-    camera: PinholeCamera,
     string: DiscString,
+    viewer_m: Vectors,
     disc_px: float,
-    tilt_rad: float,
-) -> tuple[Defect, ...]:
-    """Defects that suit the material, and that can be made out at this size and angle."""
+    discs: NDArray[np.intp],
+) -> DiscString:
+    """Give some of `discs` defects that suit the material, and that the viewer can make out."""
+    to_viewer = unit(viewer_m - string.centres_m().mean(axis=0))
+    tilt_rad = math.asin(to_viewer @ string.axis)
     glass, gap_shows = string.finish.opacity < 1, abs(tilt_rad) < _MAX_GAP_TILT_RAD
     weights = np.array(
         [
-            gap_shows * (1.0 if glass or disc_px < 28 else 0.1),
-            (not glass and disc_px >= 20) * 0.14,
-            (not glass and disc_px >= 24) * 0.4,
-            (not glass and disc_px >= 36 and tilt_rad > 0.2) * 0.85,
+            (gap_shows and disc_px >= 7) * (1.0 if glass or disc_px < 20 else 0.15),
+            (not glass and disc_px >= 14) * 0.14,
+            (not glass and disc_px >= 20) * 0.4,
+            (not glass and disc_px >= 22 and tilt_rad > 0.2) * 0.7,
         ]
     )
-    pixels = camera.project(string.centres_m())
-    in_view = np.flatnonzero(((pixels > 0) & (pixels < (camera.width, camera.height))).all(axis=1))
     if not weights.any():
-        return ()
+        return string
     first, second = perpendiculars(string.axis)
-    to_camera = camera.position_m - string.first_disc_m
-    facing_rad = math.atan2(to_camera @ second, to_camera @ first)
+    facing_rad = math.atan2(to_viewer @ second, to_viewer @ first)
     kinds: tuple[DefectKind, ...] = ("missing", "stub", "chip", "flash")
     defects: list[Defect] = []
-    for disc in rng.permutation(in_view)[: rng.integers(1, 3 if glass or disc_px < 28 else 5)]:
+    for disc in rng.permutation(discs)[: rng.integers(1, 3 if glass or disc_px < 20 else 5)]:
         kind = kinds[rng.choice(4, p=weights / weights.sum())]
         # A gap needs a disc on either side to be a gap, and a box of its own.
-        crowded = any(abs(other.disc - disc) < 3 for other in defects)
-        if kind != "missing" or (0 < disc < string.count - 1 and not crowded):
+        near = [other.kind for other in defects if abs(other.disc - disc) < 3]
+        at_end = disc in (0, string.count - 1)
+        if "missing" not in near and (kind != "missing" or not (near or at_end)):
             bearing = facing_rad + rng.uniform(-1.5, 1.5)
             defects.append(Defect(kind, int(disc), bearing, rng.random(), int(rng.integers(2**31))))
-    return tuple(defects)
+    return replace(string, defects=tuple(defects))
 
 
 def random_fittings(rng: np.random.Generator, insulator: Insulator) -> list[Members]:
     """What an insulator hangs from and what it holds."""
-    axis, bgr, wire_bgr = insulator[0].axis, _steel(rng), _steel(rng, 0.4)
+    axis, bgr, wire_bgr = insulator[0].axis, random_steel(rng), random_steel(rng, 0.4)
     ends_m = np.array([string.centres_m()[[0, -1]] for string in insulator])
     ends_m += np.outer([-0.04, 0.11], axis)
     live_m, earthed_m = ends_m.mean(axis=0) + np.outer([-1, 1], axis) * rng.uniform(0.12, 0.35)
@@ -183,7 +189,7 @@ def random_fittings(rng: np.random.Generator, insulator: Insulator) -> list[Memb
         parts += steelwork.lattice(earthed_m + rng.uniform(3, 6) * arm, earthed_m, widths_m, 4, bgr)
     elif support < 0.85:
         beam_m = np.array([[earthed_m - 0.1 * arm, earthed_m + 5 * arm]]) + 0.05 * axis
-        parts.append(Members(beam_m, rng.uniform(0.1, 0.3), _steel(rng), "angle"))
+        parts.append(Members(beam_m, rng.uniform(0.1, 0.3), random_steel(rng), "angle"))
     return parts
 
 
@@ -203,9 +209,11 @@ def random_clutter(
         width_m, half_m = rng.uniform(1.2, 3.0), max(1.3 * span_m, 3.0)
         bays = int(np.clip(2 * half_m / width_m, 3, 12))
         base_m, tip_m = centre_m - half_m * upright, centre_m + half_m * upright
-        parts += steelwork.lattice(base_m, tip_m, (1.4 * width_m, 0.6 * width_m), bays, _steel(rng))
+        parts += steelwork.lattice(
+            base_m, tip_m, (1.4 * width_m, 0.6 * width_m), bays, random_steel(rng)
+        )
     run = unit(rng.normal(0, 1, 3) * (1, 0.5, 0.3)) * 1.5 * span_m
-    bgr = _steel(rng, 0.5)
+    bgr = random_steel(rng, 0.5)
     for _ in range(rng.integers(4)):
         centre_m = somewhere(0.9, 2.5)
         parts.append(steelwork.conductor(centre_m - run, centre_m + run, 0.03 * span_m, 0.022, bgr))

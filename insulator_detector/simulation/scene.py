@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from insulator_detector.simulation.camera import (
     Daylight,
     PinholeCamera,
     Vectors,
+    cross,
     perpendiculars,
     unit,
 )
@@ -45,6 +47,10 @@ class DiscString:
 
     def centres_m(self) -> Vectors:
         """Where each disc is, (count, 3); a defect lies at `centres_m()[defect.disc]`."""
+        return self._centres_m
+
+    @cached_property
+    def _centres_m(self) -> Vectors:
         steps = np.arange(self.count)[:, None]
         share = steps / max(self.count - 1, 1)
         droop = 4 * share * (1 - share) * self.sag_m * (UP - self.axis * self.axis[2])
@@ -62,6 +68,21 @@ class DiscString:
         ring = self.radius_m * (np.cos(_TURNS) * first + np.sin(_TURNS) * second)
         rims: Vectors = (centres_m[:, None] + ring).reshape(-1, 3)
         return rims
+
+    @cached_property
+    def outline_m(self) -> Vectors:
+        """Points whose bounds are the string's box."""
+        caps_m = self._centres_m + 0.75 * self.pitch_m * self.axis
+        return np.vstack([self.rims_m(self._centres_m), caps_m])
+
+    def gap_m(self, disc: int) -> Vectors:
+        """Points whose bounds are a missing disc's box, which reaches to its neighbours."""
+        return self.rims_m(self._centres_m[disc] + np.outer([-0.8, 0.9], self.pitch_m * self.axis))
+
+    def outward(self, defect: Defect) -> Vectors:
+        """The unit vector from the string's axis towards a defect."""
+        first, second = perpendiculars(self.axis)
+        return math.cos(defect.bearing_rad) * first + math.sin(defect.bearing_rad) * second
 
 
 Insulator = tuple[DiscString, ...]
@@ -87,6 +108,10 @@ class _Damage:
     layer: int
     pixels: Vectors
     outline: Vectors | None
+
+
+def class_of(defect: Defect) -> int:
+    return FLASHOVER if defect.kind == "flash" else BROKEN
 
 
 def draw_scene(
@@ -143,9 +168,8 @@ class _Painter:
         angles = np.arctan2(capwards[:, 0], -capwards[:, 1])
 
         middle = seen[len(seen) // 2]
-        right = unit(np.cross(string.axis, to_camera[middle]) + 1e-9)
-        frame = np.array([right, np.cross(right, string.axis), string.axis])
-        first, second = perpendiculars(string.axis)
+        right = unit(cross(string.axis, to_camera[middle]) + 1e-9)
+        frame = np.array([right, cross(right, string.axis), string.axis])
         light = replace(self.light, towards_sun=frame @ self.light.towards_sun)
         defects = {defect.disc: defect for defect in string.defects}
         sprites: dict[tuple[int, Finish, Defect | None], Sprite] = {}
@@ -158,8 +182,7 @@ class _Painter:
                 view = DiscView(float(radii_px[disc]), tilt, frame @ UP, light)
                 turned = None
                 if defect is not None:
-                    bearing = defect.bearing_rad
-                    x, y, _ = frame @ (math.cos(bearing) * first + math.sin(bearing) * second)
+                    x, y, _ = frame @ string.outward(defect)
                     turned = replace(defect, bearing_rad=math.atan2(y, x))
                 sprites[key] = render_disc(string.shape, finish, view, turned)
             cosine, sine = math.cos(angles[disc]), math.sin(angles[disc])
@@ -172,8 +195,7 @@ class _Painter:
                 pixels = sprites[key].damage_xy @ to_pixels.T + centres[disc]
                 outline = None
                 if defect.kind == "missing":
-                    gap_m = centres_m[disc] + np.outer([-0.8, 0.9], string.pitch_m * string.axis)
-                    outline = camera.project(string.rims_m(gap_m))
+                    outline = camera.project(string.gap_m(disc))
                     pixels = camera.project(string.rims_m(centres_m[disc][None]))
                 self.damage.append(_Damage(defect, insulator, self.layer, pixels, outline))
 
@@ -196,17 +218,7 @@ class _Painter:
         self.layers[top:bottom, left:right][clearness[..., 0] < 100] = self.layer
 
     def labels(self, insulator: Insulator, index: int) -> list[Label]:
-        outline_m = np.vstack(
-            [
-                points
-                for string in insulator
-                for centres in [string.centres_m()]
-                for points in (
-                    string.rims_m(centres),
-                    centres + 0.75 * string.pitch_m * string.axis,
-                )
-            ]
-        )
+        outline_m = np.vstack([string.outline_m for string in insulator])
         outline = self.camera.project(outline_m[self.camera.depth_m(outline_m) > NEAR_M])
         in_frame = self._in_frame(outline)
         if in_frame.sum() < len(_TURNS):
@@ -223,8 +235,7 @@ class _Painter:
             if damage.insulator == index and (box := self._visible_box(damage)) is not None:
                 box = np.clip(box, np.tile(whole[:2], 2), np.tile(whole[2:], 2))
                 if (box[2:] - box[:2]).min() >= _MIN_DEFECT_PX:
-                    class_id = FLASHOVER if damage.defect.kind == "flash" else BROKEN
-                    labels.append(Label(box, class_id, index, damage.defect))
+                    labels.append(Label(box, class_of(damage.defect), index, damage.defect))
         return labels
 
     def _visible_box(self, damage: _Damage) -> Vectors | None:

@@ -14,6 +14,7 @@ from insulator_detector.simulation.camera import (
     Daylight,
     PinholeCamera,
     Vectors,
+    cross,
     perpendiculars,
     unit,
 )
@@ -69,10 +70,19 @@ def damper(clamp_m: Vectors, along: Vectors, bgr: Bgr) -> list[Members]:
 
 
 def lattice(
-    base_m: Vectors, tip_m: Vectors, widths_m: tuple[float, float], bays: int, bgr: Bgr
+    base_m: Vectors,
+    tip_m: Vectors,
+    widths_m: tuple[float, float],
+    bays: int,
+    bgr: Bgr,
+    face: Vectors | None = None,
 ) -> list[Members]:
-    """A square, cross-braced truss that tapers from base to tip: a tower body or a cross-arm."""
-    first, second = perpendiculars(unit(tip_m - base_m))
+    """A square, cross-braced truss that tapers from base to tip: a tower body or a cross-arm.
+
+    `face` is the unit normal of one of its sides.
+    """
+    axis = unit(tip_m - base_m)
+    first, second = perpendiculars(axis) if face is None else (face, cross(axis, face))
     share = np.linspace(0, 1, bays + 1)[:, None, None]
     square = np.array([first + second, first - second, -first - second, second - first]) / 2
     width = widths_m[0] + share * (widths_m[1] - widths_m[0])
