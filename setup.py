@@ -36,6 +36,7 @@ setup(
         NAME: [
             "models/*.onnx",
             "models/*.safetensors",
+            "reports/page/*",
             "config/*.xml",
             "config/*.yaml",
             "config/recipes/**/*.yaml",
@@ -48,6 +49,7 @@ setup(
     install_requires=[
         "av>=12",
         "Jinja2>=3",
+        "msgspec>=0.18",
         "numpy>=1.21.5",
         "nvidia-ml-py>=12",
         "onnx>=1.17",

@@ -1,0 +1,60 @@
+"""The operator's towers or posts, and which of them a position belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pymap3d
+from scipy.spatial import KDTree
+
+REACH_M = 25.0
+"""How far from its listed point a tower's strings may hang, the list's own error included."""
+STAND_OFF_M = 50.0
+"""How far from a string a vehicle may be while it examines it."""
+MAX_CANDIDATES = 5
+
+
+@dataclass(frozen=True)
+class Asset:
+    """A tower or post, in WGS 84."""
+
+    name: str
+    latitude_deg: float
+    longitude_deg: float
+
+
+@dataclass(frozen=True)
+class AssetMatch:
+    """Either one asset, or those that it could be, nearest first, or nothing near."""
+
+    asset: Asset | None = None
+    candidates: tuple[Asset, ...] = ()
+
+
+class AssetList:
+    """Assets that can be searched by position."""
+
+    def __init__(self, assets: Sequence[Asset]) -> None:
+        self.assets = tuple(assets)
+        points = np.array([(a.latitude_deg, a.longitude_deg) for a in assets]).reshape(-1, 2)
+        self._tree = KDTree(np.stack(pymap3d.geodetic2ecef(*points.T, 0.0), axis=1))
+
+    def match(
+        self, latitude_deg: float, longitude_deg: float, uncertainty_m: float, *, of_vehicle: bool
+    ) -> AssetMatch:
+        """The asset of a string at a position, or of one seen from there if `of_vehicle`."""
+        reach_m = max(uncertainty_m, STAND_OFF_M) if of_vehicle else uncertainty_m
+        distances_m, indices = self._tree.query(
+            pymap3d.geodetic2ecef(latitude_deg, longitude_deg, 0.0),
+            k=MAX_CANDIDATES,
+            distance_upper_bound=reach_m + REACH_M,
+        )
+        near = tuple(self.assets[index] for index in indices if index < len(self.assets))
+        if len(near) == 1:
+            return AssetMatch(near[0])
+        # A vehicle between two towers may be looking at the farther one. And a string on a long
+        # cross-arm can hang nearer to the next tower's centre, hence a factor and no difference.
+        if near and not of_vehicle:
+            if distances_m[1] - uncertainty_m > 2 * (distances_m[0] + uncertainty_m):
+                return AssetMatch(near[0])
+        return AssetMatch(candidates=near)

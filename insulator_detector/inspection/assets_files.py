@@ -1,0 +1,231 @@
+"""Asset lists as spreadsheets, GIS tools and Google Earth save them."""
+
+import csv
+import io
+import json
+import logging
+import math
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from insulator_detector.errors import InputError
+from insulator_detector.inspection.assets import Asset
+
+MAX_FILE_BYTES = 256 << 20
+
+# Headings in order of preference, in lower case, without spaces, signs or anything in brackets.
+_KINDS = ("tower", "pylon", "structure", "pole", "post", "mast", "asset")
+_NAMES = (
+    *(kind + end for kind in _KINDS for end in ("name", "id", "number", "no", "nr", "ref", "")),
+    *("name", "ref", "label", "title", "id", "number", "no"),
+)
+_LINES = ("line", "linename", "lineid", "circuit", "route")
+_LATITUDES = ("latitude", "lat", "y", "pointy", "ycoord")
+_LONGITUDES = ("longitude", "lon", "long", "lng", "x", "pointx", "xcoord")
+_SHAPES = ("wkt", "geometry", "geom", "wktgeom")
+_HEADER_WITHIN_ROWS = 30
+
+_NUMBER = r"(\d+(?:[.,]\d+)?(?:e[-+]\d+)?)"
+_ANGLE = re.compile(
+    rf"([nsew]?)\s*([-+]?){_NUMBER}(?:[°º:\s]+{_NUMBER}(?:['\u2032\u2019:\s]+{_NUMBER})?)?"
+    r"[°º'\"\u2032\u2033\u2019\u201d\s]*([nsew]?)"
+)
+_POINT = re.compile(r"(?:multi)?point\s*z?m?[\s(]+(\S+)\s+([^\s)]+)[^,]*", re.IGNORECASE)
+
+_log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    where: str
+    fields: Mapping[str, str]
+    latitude: str
+    longitude: str
+
+
+def read_assets(path: Path) -> list[Asset]:
+    """The assets of a CSV, GeoJSON, KML or KMZ file, each under a name of its own."""
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsx", ".ods", ".shp", ".gpkg"):
+        raise InputError(f"{path} cannot be read as an asset list; save it as CSV or GeoJSON")
+    try:
+        content = _content(path)
+        if suffix in (".kml", ".kmz"):
+            entries = _kml_entries(content)
+        elif suffix in (".json", ".geojson"):
+            entries = _geojson_entries(json.loads(content))
+        else:
+            entries = _csv_entries(content.decode("utf-8-sig"))
+        return _assets(entries, path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}; check the path") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8; save it again, in Excel as "CSV UTF-8"') from error
+    except (
+        ValueError, LookupError, TypeError, AttributeError, RuntimeError,
+        csv.Error, ElementTree.ParseError, zipfile.BadZipFile,
+    ) as error:  # fmt: skip
+        raise InputError(f"{path} is not a whole asset list ({error}); export it again") from error
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() == ".kmz":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if name.lower().endswith(".kml")]
+            content = archive.open(names[0] if names else "doc.kml").read(MAX_FILE_BYTES + 1)
+    else:
+        content = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else None
+    if content is None or len(content) > MAX_FILE_BYTES:
+        raise InputError("it is above the limit of 256 MiB; export only the line that was flown")
+    return content
+
+
+def _assets(entries: Iterable[_Entry], path: Path) -> list[Asset]:
+    found: dict[tuple[str, float, float], str] = {}
+    unplaced = []
+    for entry in entries:
+        name = _first(entry.fields, _NAMES)
+        if not entry.latitude and not entry.longitude:
+            unplaced += [name] if name else []
+        elif not name:
+            raise InputError(f"{entry.where} has no name; give it one under name, tower or id")
+        else:
+            place = (
+                _degrees(entry.latitude, "latitude", entry.where),
+                _degrees(entry.longitude, "longitude", entry.where),
+            )
+            if place == (0, 0):
+                unplaced.append(name)
+            else:
+                found[(name, *place)] = _first(entry.fields, _LINES)
+    if not found:
+        raise InputError("it holds no towers or posts; export them as points, not as a line")
+    if unplaced:
+        shown = ", ".join(unplaced[:5])
+        _log.warning("%s: %d left out for want of a position: %s", path, len(unplaced), shown)
+    # Towers are numbered from 1 on every line.
+    if max(Counter(name for name, _, _ in found).values()) > 1:
+        found = {(f"{line} {n}".strip(), lat, lon): "" for (n, lat, lon), line in found.items()}
+    uses = Counter(name for name, _, _ in found)
+    return [
+        Asset(name if uses[name] == 1 else f"{name} ({lat:.6f}, {lon:.6f})", lat, lon)
+        for name, lat, lon in found
+    ]
+
+
+def _heading(text: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"[(\[][^(\[]*", "", text.lower()))
+    return "".join(w for w in words if w not in ("deg", "degrees", "dd", "wgs84", "gps", "decimal"))
+
+
+def _first(fields: Mapping[str, str], headings: Sequence[str]) -> str:
+    return next((fields[heading] for heading in headings if fields.get(heading)), "")
+
+
+def _tidy(value: object) -> str:
+    return "" if value is None else " ".join(str(value).split())
+
+
+def _degrees(text: str, axis: str, where: str) -> float:
+    limit, sides = (90, "ns") if axis == "latitude" else (180, "ew")
+    parts = _ANGLE.fullmatch(text[:64].lower().replace("\u2212", "-").lstrip("'"))
+    if parts and (side := parts[1] + parts[6]) in ("", *sides):
+        whole, minutes, seconds = (float((parts[n] or "0").replace(",", ".")) for n in (3, 4, 5))
+        value = whole + minutes / 60 + seconds / 3600
+        if value <= limit and max(minutes, seconds) <= 60:
+            return -value if parts[2] == "-" or side == sides[1] else value
+    raise InputError(
+        f"{where} has the {axis} {text[:40]!r}; give WGS 84 degrees (EPSG:4326), "
+        f"from -{limit} to {limit}"
+    )
+
+
+def _csv_entries(text: str) -> Iterator[_Entry]:
+    for delimiter in "\t;,|":
+        rows = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
+        )
+        for row in islice(rows, _HEADER_WITHIN_ROWS):
+            headings = [_heading(cell) for cell in row]
+            has_name, has_shape, has_latitude, has_longitude = (
+                not set(headings).isdisjoint(wanted)
+                for wanted in (_NAMES, _SHAPES, _LATITUDES, _LONGITUDES)
+            )
+            if has_name and (has_shape or (has_latitude and has_longitude)):
+                return (
+                    _csv_entry(f"line {rows.line_num}", headings, cells)
+                    for cells in rows
+                    if cells != row
+                )
+    raise InputError("no row has the headings name, latitude and longitude; add or rename them")
+
+
+def _csv_entry(where: str, headings: list[str], cells: list[str]) -> _Entry:
+    if any(cell.strip() for cell in cells[len(headings) :]):
+        raise InputError(f"{where} has more cells than headings; quote values that hold a comma")
+    # Excel keeps leading zeros as ="007".
+    values = [re.sub(r'^="(.*)"$', r"\1", _tidy(cell)) for cell in cells]
+    fields: dict[str, str] = {}
+    for heading, value in zip(headings, values, strict=False):
+        if fields.setdefault(heading, value) != value and heading in _LATITUDES + _LONGITUDES:
+            raise InputError(f"{where} has two values of {heading}; keep one of the columns")
+    latitude, longitude = _first(fields, _LATITUDES), _first(fields, _LONGITUDES)
+    if not latitude and (point := _POINT.fullmatch(_first(fields, _SHAPES))):
+        longitude, latitude = point.groups()
+    return _Entry(where, fields, latitude, longitude)
+
+
+def _geojson_entries(document: Any) -> Iterator[_Entry]:
+    system = str((document.get("crs") or {}).get("properties", {}).get("name", "CRS84"))
+    if not system.endswith(("CRS84", ":4326", ":4979", ":4258", ":4269")):
+        raise InputError(f"its coordinates are in {system}; export it in WGS 84 (EPSG:4326)")
+    for number, feature in enumerate(document.get("features", [document]), 1):
+        properties = {"id": feature.get("id")} | (feature.get("properties") or {})
+        fields = {_heading(key): _tidy(value) for key, value in properties.items()}
+        geometry = feature.get("geometry") or {"type": "MultiPoint", "coordinates": []}
+        kind, points = geometry["type"], geometry.get("coordinates")
+        if kind in ("Point", "MultiPoint", "Polygon", "MultiPolygon"):
+            while points and isinstance(points[0], list) and isinstance(points[0][0], list):
+                points = points[0]
+            points = [points] if kind == "Point" and points else points
+            yield _Entry(f"feature {number}", fields, *_centre(points, f"feature {number}"))
+
+
+def _kml_entries(content: bytes) -> Iterator[_Entry]:
+    root = ElementTree.fromstring(content.lstrip())
+    folders = {child: f for f in root.iterfind(".//{*}Folder") for child in f}
+    for number, mark in enumerate(root.iterfind(".//{*}Placemark"), 1):
+        data = [(d.get("name", ""), d.text) for d in mark.iterfind(".//{*}SimpleData")]
+        data += [(d.get("name", ""), d.findtext("{*}value")) for d in mark.iterfind(".//{*}Data")]
+        fields = {"line": _tidy(folders[mark].findtext("{*}name"))} if mark in folders else {}
+        fields |= {_heading(key): _tidy(value) for key, value in data}
+        if name := _tidy(mark.findtext("{*}name")):
+            fields[_NAMES[0]] = name
+        text = mark.findtext(".//{*}Point/{*}coordinates") or mark.findtext(
+            ".//{*}outerBoundaryIs//{*}coordinates"
+        )
+        if text is not None:
+            points = [p.split(",") for p in " ".join(text.split()).replace(", ", ",").split()]
+            yield _Entry(f"placemark {number}", fields, *_centre(points, f"placemark {number}"))
+
+
+def _centre(points: Sequence[Sequence[Any]], where: str) -> tuple[str, str]:
+    """The latitude and longitude of a point, or of the middle of a footprint."""
+    if any(not 2 <= len(point) <= 3 for point in points):
+        raise InputError(f"{where} is not longitude, latitude and height; export it again")
+    if not points:
+        return "", ""
+    longitudes, latitudes = ([float(point[axis]) for point in points] for axis in (0, 1))
+    if math.dist((min(longitudes), min(latitudes)), (max(longitudes), max(latitudes))) > 0.002:
+        return "", ""  # A corridor or a substation, far larger than any tower.
+    return (
+        f"{(min(latitudes) + max(latitudes)) / 2:.9f}",
+        f"{(min(longitudes) + max(longitudes)) / 2:.9f}",
+    )
