@@ -13,8 +13,10 @@ from insulator_detector.detection.letterbox import InputShape, best_shape
 STRING_SHARE = 0.75
 """A string is scaled to this share of the input's long side, as those in training are."""
 MAX_ZOOM = 2.0
-MIN_GAIN = 1.5
+MIN_GAIN = 2.0
 """A crop must show its string this much larger than the whole frame does."""
+NEAR_ENOUGH = 0.7
+"""A string in a neighbour's crop, at this share of its own zoom, needs no other."""
 MARGIN = 0.06
 """Left on each side of a string, as a share of the input's long side: first boxes are rough."""
 GAP_PX = 16
@@ -137,7 +139,7 @@ def string_pages(
         upright = box[3] - box[1] > box[2] - box[0]
         strip = blank[upright].strip_for(box)
         if strip.zoom < MIN_GAIN * frame_zoom or any(
-            MIN_GAIN * zoom > strip.zoom and _holds(region, box) for region, zoom in taken
+            zoom >= NEAR_ENOUGH * strip.zoom and _holds(region, box) for region, zoom in taken
         ):
             continue
         needed_px = strip.thickness_px + GAP_PX

@@ -22,7 +22,8 @@ NEAR_SHARE = 0.3
 SEARCH_PERIOD = 5
 """A video that shows strings is searched once in so many frames. It is prime to the tile counts."""
 MAX_PAGES = 64
-KEEP = 0.0
+CLOSER = 1.4
+"""A view with this many times the zoom of another overrules it."""
 MIN_INPUT_PX = 256
 """In a smaller input, the discs of a whole string cannot be told apart."""
 EDGE_PX = 3.0
@@ -41,7 +42,7 @@ class SecondLook:
         """The lowest score that it needs to see."""
 
     def look(self, passes: Passes, first: Sighting, budget: Budget | None) -> list[Sighting]:
-        """The whole frame's sighting and the closer ones, each less what a better view overrules."""
+        """The first sighting and the closer ones, each less what a better view overrules."""
         deadline_s = None
         if budget and budget.time_ms is not None:
             deadline_s = time.perf_counter() + budget.time_ms / 1000
@@ -88,6 +89,7 @@ class SecondLook:
         return suppress(*candidates(sightings), thresholds).boxes_xyxy
 
     def _merged(self, sightings: Sequence[Sighting], passes: Passes) -> list[Sighting]:
+        """A closer view decides on the defects in it, and on the strings that it is sure of."""
         if len(sightings) == 1:
             return list(sightings)
         whole = [_without_cut_boxes(each, passes.frame_size) for each in sightings]
@@ -96,10 +98,10 @@ class SecondLook:
         for sighting in whole:
             boxes, scores = sighting.boxes_xyxy, sighting.scores.copy()
             for closer, its_strings in zip(whole, strings, strict=True):
-                if closer.view.zoom < 1.4 * sighting.view.zoom or not len(boxes):
+                if closer.view.zoom < CLOSER * sighting.view.zoom or not len(boxes):
                     continue
                 overruled = box_within(boxes, _inner(closer, passes.frame_size, 4 * EDGE_PX))
-                scores[np.ix_(overruled, ~self._is_asset)] *= KEEP
+                scores[np.ix_(overruled, ~self._is_asset)] = -1
                 if len(its_strings):
                     shared = box_overlaps(boxes, its_strings).max(axis=1)
                     scores[np.ix_(shared > 0.5 * box_areas(boxes), self._is_asset)] = -1
