@@ -1,5 +1,6 @@
 """Photos as people save them, read as upright 8-bit BGR."""
 
+import re
 import struct
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,9 +15,16 @@ from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.jpeg import is_cut_jpeg
-from insulator_detector.frames.limits import MAX_PIXELS, check_size
+from insulator_detector.frames.limits import (
+    MAX_PHOTO_BYTES,
+    MAX_PIXELS,
+    check_file_size,
+    check_size,
+)
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".mpo", ".png", ".tif", ".tiff", ".webp", ".bmp"})
+# What `detect --out` draws, which a later run must not take for photos.
+DRAWN_NAME = re.compile(r"\.boxes\d*\.jpg$")
 
 # Named, because some of Pillow's other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
@@ -101,6 +109,7 @@ def _orientation(stored: Image.Image) -> int:
 def opened_photo(path: Path | str) -> Iterator[Image.Image]:
     """The undecoded photo. Failures to open or read it become one-line errors."""
     try:
+        check_file_size(Path(path), MAX_PHOTO_BYTES, "cut it into tiles or shrink it")
         # Given a path, Pillow 12 maps an uncompressed TIFF into memory with its sides already
         # swapped for the rotation, which scrambles it.
         with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as stored:
