@@ -63,11 +63,11 @@ $(VENV)/.vehicle: $(VENV)/.ros setup.py
 
 $(VENV)/.everything: $(VENV)/.vehicle
 	@echo "Installing PyTorch and the test tools: several GB, some minutes"
-	$(PIP) --editable ".[cpu,offline,tensorrt,test,lint]"
+	$(PIP) --editable ".[cpu,mavlink,offline,tensorrt,test,lint]"
 	@touch $@
 
 $(VENV)/.jetpack: $(VENV)/.ros setup.py requirements/jetpack6.txt
-	$(PIP) --editable ".[tensorrt,test]" opencv-python-headless openvino
+	$(PIP) --editable ".[mavlink,tensorrt,test]" opencv-python-headless openvino
 	@# It asks for numpy 1.21.6, one patch release above JetPack's, and runs on either.
 	$(PIP) --no-deps onnxruntime==1.19.2
 	@touch $@

@@ -64,6 +64,8 @@ setup(
     extras_require={
         "cpu": ["onnxruntime>=1.18", "opencv-python-headless>=4.8", "openvino>=2024.6"],
         "tensorrt": ["cuda-bindings>=12.8"],
+        # pymavlink is LGPL, so it is never required.
+        "mavlink": ["pymavlink>=2.4.41", "pyserial"],
         "offline": [
             "lightning>=2.5",
             "matplotlib>=3.6",

@@ -1,1 +1,1 @@
-"""Each flight stack's messages as readings, by duck typing, so that replay needs no ROS."""
+"""Each autopilot's messages as readings, by duck typing, and alerts for its pilot. No ROS."""

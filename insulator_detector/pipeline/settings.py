@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from insulator_detector.autopilots.mavlink import is_address
+from insulator_detector.autopilots.stacks import AUTOPILOTS
+from insulator_detector.autopilots.wiring import Wiring
 from insulator_detector.detection.backends.choice import BACKENDS
 from insulator_detector.errors import InputError
 from insulator_detector.inspection.rules import triples_by_camera
@@ -124,6 +127,42 @@ class Settings:
         Change.UNCONFIGURED,
         limits=(0.0, 1.0),
     )
+    autopilot: str = _setting(
+        "auto",
+        "The stack that gives position and attitude. auto finds it from the topics present.",
+        Change.UNCONFIGURED,
+        choices=AUTOPILOTS,
+    )
+    autopilot_namespace: str = _setting(
+        "", "Look for the autopilot only here, where several vehicles show.", Change.UNCONFIGURED
+    )
+    fix_topic: str = _setting("", "A NavSatFix in place of the stack's own.", Change.UNCONFIGURED)
+    attitude_topic: str = _setting(
+        "",
+        "An Imu, PoseStamped or QuaternionStamped of the body, in east-north-up.",
+        Change.UNCONFIGURED,
+    )
+    gimbal_topic: str = _setting(
+        "",
+        "A QuaternionStamped from the camera's forward-left-up axes to east-north-up.",
+        Change.UNCONFIGURED,
+    )
+    range_topic: str = _setting("", "A Range along the camera's optical axis.", Change.UNCONFIGURED)
+    odometry_topic: str = _setting("", "A rail vehicle's Odometry.", Change.UNCONFIGURED)
+    follow_arming: bool = _setting(
+        False, "Start an inspection on arming, and end it on disarming.", Change.UNCONFIGURED
+    )
+    alerts: str = _setting(
+        "auto",
+        "The way to the pilot: auto (MAVROS if present), mavros, none, or a MAVLink address.",
+        Change.UNCONFIGURED,
+    )
+    mavlink_system_id: int = _setting(
+        0,
+        "The vehicle's id on a MAVLink address. 0 takes that of the first autopilot heard.",
+        Change.UNCONFIGURED,
+        limits=(0, 254),
+    )
     video_delay_ms: float = _setting(
         0.0, "How long after its exposure a frame is stamped.", limits=(-5000.0, 5000.0)
     )
@@ -206,8 +245,17 @@ class Settings:
         for name, definition in DEFINITIONS.items():
             object.__setattr__(self, name, definition.check(name, getattr(self, name)))
         self._class_min_scores()
+        if self.alerts not in ("auto", "mavros", "none") and not is_address(self.alerts):
+            raise InputError(
+                f"alerts cannot be {self.alerts!r}; give auto, mavros, none, udpout:HOST:PORT, "
+                "udpin:HOST:PORT, tcp:HOST:PORT or /dev/PORT,BAUD"
+            )
         for name in ("camera_mount_deg", "camera_offset_m"):
             triples_by_camera(name, getattr(self, name))
+
+    @property
+    def wiring(self) -> Wiring:
+        return Wiring(*(getattr(self, field.name) for field in dataclasses.fields(Wiring)))
 
     def thresholds(self, own: Mapping[str, float]) -> dict[str, float]:
         """The threshold of each class, given the model's own."""
