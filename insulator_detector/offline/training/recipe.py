@@ -1,6 +1,7 @@
 """A training recipe: every setting of a run, read from YAML and checked."""
 
 import reprlib
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from difflib import get_close_matches
@@ -173,13 +174,23 @@ def _find(name: str | Path, beside: Path) -> Path:
     raise InputError(f"no recipe {name}: give a YAML file, or one of {shipped}")
 
 
+class _OnceLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of a repeated key, which would silently drop a whole section."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        for name, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise InputError(f"{name} is given {count} times: keep one")
+        return super().construct_mapping(node, deep)
+
+
 def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in children:
         raise InputError(f"{path.name} extends itself: remove one `extends`")
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"over {MAX_RECIPE_BYTES} bytes, so no recipe: give a recipe's YAML file")
     try:
-        settings = yaml.safe_load(path.read_bytes())
+        settings = yaml.load(path.read_bytes(), _OnceLoader)
     except yaml.YAMLError as error:
         raise InputError(f"correct the YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):

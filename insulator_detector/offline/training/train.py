@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import pickle
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -137,6 +138,14 @@ class _AtomicCheckpoints(TorchCheckpointIO):
         content = BytesIO()
         torch.save(checkpoint, content)
         write_atomically(Path(path), content.getvalue())
+
+    def load_checkpoint(self, path: str | Path, *args: Any, **options: Any) -> dict[str, Any]:
+        try:
+            return super().load_checkpoint(path, *args, **options)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise InputError(
+                f"{path} is damaged: start a new run --from the last.safetensors beside it"
+            ) from error
 
 
 def _student(data: TrainingData, recipe: Recipe, *, resuming: bool) -> Network:

@@ -35,6 +35,7 @@ def test_extending_merges_sections_but_replaces_the_budget(tmp_path):
         ("phases: [{crop: 100}]", "multiple of 32"),
         ("phases: [{until: 0.5}]", "the last until 1"),
         ("budget: {}", "budget is empty"),
+        ("optimiser: {warm_up: 0}\noptimiser: {momentum: 0.5}", "optimiser is given 2 times"),
         ("seed: [", "correct the YAML"),
         ("seed: !!python/object/apply:os.getpid []", "correct the YAML"),
         ("extends: bad", "extends itself"),

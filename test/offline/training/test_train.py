@@ -12,6 +12,7 @@ import timm
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from insulator_detector.detection.detections import INSULATOR_CLASSES
 from insulator_detector.errors import DetectorError, InputError
 from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.training import learner
@@ -86,11 +87,31 @@ def test_a_killed_run_resumes_to_the_same_weights(command, arguments, extended, 
     before = curves(tmp_path / "killed")
     assert before[-1]["progress"] < 1
 
+    checkpoint = tmp_path / "killed/resume.ckpt"
+    whole = checkpoint.read_bytes()
+    checkpoint.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InputError, match=r"resume\.ckpt is damaged"):
+        command(*arguments("killed", recipe=recipe))
+    checkpoint.write_bytes(whole)
+
     command(*arguments("killed", recipe=recipe))
     command(*arguments("whole", recipe=recipe))
     assert curves(tmp_path / "killed")[0] == before[0]  # with its minutes, so it was not redone
     assert [row["steps"] for row in curves(tmp_path / "killed")] == [6, 12, 18, 24]
     assert last(tmp_path / "killed") == last(tmp_path / "whole")
+
+
+def test_frozen_parameters_keep_their_values(command, arguments, extended, tmp_path):
+    save_weights(Network("yolo11n", INSULATOR_CLASSES), start := tmp_path / "start.safetensors")
+    recipe = extended("optimiser: {frozen: [backbone.stages.0.*]}")
+    command(*arguments("run", "--from", start, recipe=recipe))
+    before = dict(load_weights(start).named_parameters())
+    after = load_weights(tmp_path / "run/last.safetensors").named_parameters()
+    changed = {name[:17] for name, value in after if not value.equal(before[name])}
+    assert "backbone.stages.1" in changed
+    assert "backbone.stages.0" not in changed
+    with pytest.raises(InputError, match="'stem', which matches no parameter"):
+        command(*arguments("other", recipe=extended("optimiser: {frozen: [stem]}")))
 
 
 def test_two_processes_train_together(arguments, tmp_path):
