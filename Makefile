@@ -49,19 +49,24 @@ lint: setup
 docs: $(VENV)/.vehicle
 	$(BIN)/python -m insulator_detector.pipeline.reference docs/parameters.md
 
-$(VENV)/.ros: requirements/ros-wheels.txt scripts/build_vision_msgs.sh $(wildcard scripts/vision_msgs/msg/*)
+$(VENV)/.ros: requirements/ros-wheels.txt scripts/build_messages.sh $(wildcard scripts/messages/vision_msgs/*)
 	@test "$$(uname -sm)" = "Linux x86_64" || \
 		{ echo "ROS 2 wheels exist for x86_64 Linux only. On a Jetson, follow docs/jetson.md."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) -r requirements/ros-wheels.txt
-	scripts/build_vision_msgs.sh $(VENV)
+	scripts/build_messages.sh $(VENV) scripts/messages/vision_msgs
 	@touch $@
 
 $(VENV)/.vehicle: $(VENV)/.ros setup.py
 	$(PIP) --editable ".[cpu]"
 	@touch $@
 
-$(VENV)/.everything: $(VENV)/.vehicle
+# Only the tests need these, to speak as each autopilot does.
+$(VENV)/.autopilots: $(VENV)/.ros $(wildcard insulator_detector/autopilots/messages/*/*.msg)
+	scripts/build_messages.sh $(VENV) insulator_detector/autopilots/messages/*/
+	@touch $@
+
+$(VENV)/.everything: $(VENV)/.vehicle $(VENV)/.autopilots
 	@echo "Installing PyTorch and the test tools: several GB, some minutes"
 	$(PIP) --editable ".[cpu,mavlink,offline,tensorrt,test,lint]"
 	@touch $@

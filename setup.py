@@ -34,6 +34,7 @@ setup(
     # models/ and config/ inside the package are links to the top-level folders.
     package_data={
         NAME: [
+            "autopilots/messages/**/*.msg",
             "models/*.onnx",
             "models/*.safetensors",
             "reports/page/*",

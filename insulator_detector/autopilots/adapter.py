@@ -7,8 +7,9 @@ from typing import Any, cast
 from insulator_detector.autopilots.clocks import FRAME_LAG_NS, POSE_LAG_NS, StampClock
 from insulator_detector.autopilots.stacks import Reader, Role
 from insulator_detector.autopilots.standard import nanoseconds
+from insulator_detector.autopilots.vendors import dji_signal_is_weak
 from insulator_detector.autopilots.wiring import Choice, Plan, Wiring, plan_topics
-from insulator_detector.inspection.readings import Arming, Attitude, Gimbal, Reading
+from insulator_detector.inspection.readings import Arming, Attitude, Fix, Gimbal, Reading
 
 STALE_NS = 2_000_000_000
 _STREAMS: tuple[Role, ...] = ("fix", "attitude", "gimbal", "odometry")
@@ -26,7 +27,9 @@ class Feed:
         reader = choice.source.reader
         self._reader = cast(Reader, reader() if isinstance(reader, type) else reader)
 
-    def read(self, message: Any, arrival_ns: int, frames: StampClock) -> Reading | None:
+    def read(
+        self, message: Any, arrival_ns: int, frames: StampClock, weak_signal: bool
+    ) -> Reading | None:
         try:
             stamp_ns = _own_stamp_ns(message) or arrival_ns
             # A driver that repeats its last message has nothing new to say.
@@ -36,6 +39,8 @@ class Feed:
             reading = self._reader(message, stamp_ns + self.clock.shift_to(frames))
         except AttributeError as error:
             self.unreadable = str(error)
+            return None
+        if weak_signal and _is_same_place(reading, self.latest):
             return None
         if self.choice.guessed and isinstance(reading, Attitude):
             reading = dataclasses.replace(reading, has_heading=False)
@@ -69,6 +74,7 @@ class Adapter:
         self.feeds: dict[Role, Feed] = {}
         self.frames = StampClock(FRAME_LAG_NS)
         self._armed: bool | None = None
+        self._weak_signal = False
 
     @property
     def stack(self) -> str:
@@ -96,7 +102,10 @@ class Adapter:
         for feed in self.feeds.values():
             if feed.choice.topic != topic:
                 continue
-            reading = feed.read(message, arrival_ns, self.frames)
+            if feed.choice.source.role == "signal":
+                self._weak_signal = dji_signal_is_weak(message)
+                continue
+            reading = feed.read(message, arrival_ns, self.frames, self._weak_signal)
             if isinstance(reading, Arming):
                 if reading.armed == self._armed:
                     continue
@@ -129,6 +138,12 @@ class Adapter:
         if self._armed is not None:
             about["armed"] = str(self._armed).lower()
         return about
+
+
+def _is_same_place(one: Reading | None, other: Reading | None) -> bool:
+    if not (isinstance(one, Fix) and isinstance(other, Fix)):
+        return False
+    return (one.latitude_deg, one.longitude_deg) == (other.latitude_deg, other.longitude_deg)
 
 
 def _own_stamp_ns(message: Any) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from insulator_detector.autopilots import standard, vendors
 from insulator_detector.inspection.readings import Reading
 
-Role = Literal["fix", "attitude", "gimbal", "range", "odometry", "utc", "arming"]
+Role = Literal["fix", "attitude", "gimbal", "range", "odometry", "utc", "arming", "signal"]
 Reader = Callable[[Any, int], Reading | None]
 """From a message and its stamp on the frames' clock."""
 
@@ -72,6 +72,8 @@ STACKS: dict[str, tuple[Source, ...]] = {
     ),
     "dji": (
         Source("fix", "psdk_ros2/gps_position_fused", _FIX, vendors.dji_fix, True),
+        # No reading in itself: the adapter judges the fixes by it.
+        Source("signal", "psdk_ros2/gps_signal_level", "std_msgs/msg/UInt8", lambda *_: None),
         Source("attitude", "psdk_ros2/attitude", _QUATERNION, standard.quaternion, True),
         Source(
             "gimbal",

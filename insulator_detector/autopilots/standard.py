@@ -17,8 +17,8 @@ from insulator_detector.inspection.readings import (
 # Jazzy's default status is -2, "unknown", which drivers that never set it send with good fixes.
 _STATUS_NO_FIX = -1
 _COVARIANCE_UNKNOWN = 0
-# Anything before 2010 is time since boot.
-_EARLIEST_UTC_NS = 1_262_304_000 * 10**9
+# 2010 to 2100. Anything earlier is time since boot.
+_UTC_NS = range(1_262_304_000 * 10**9, 4_102_444_800 * 10**9)
 _WORST_HEADING_RAD = math.radians(15)
 _FASTEST_TRAIN_M_S = 150.0
 
@@ -54,7 +54,7 @@ def valid_fix(
 
 
 def valid_utc(stamp_ns: int, utc_ns: int) -> Utc | None:
-    return Utc(stamp_ns, utc_ns) if utc_ns > _EARLIEST_UTC_NS else None
+    return Utc(stamp_ns, utc_ns) if utc_ns in _UTC_NS else None
 
 
 def nav_sat_fix(message: Any, stamp_ns: int, datum: Datum = "ellipsoid") -> Fix | None:

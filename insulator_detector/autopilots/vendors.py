@@ -9,7 +9,7 @@ from insulator_detector.inspection.readings import Arming, Attitude, Fix, Gimbal
 # MAVLink's GIMBAL_DEVICE_FLAGS.
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64
 _PX4_ARMED = 2
-_DJI_MOTORS_STOPPED = 0
+_DJI_MOTORS_STOPPED, _DJI_BEST_SIGNAL = 0, 5
 _RECEIVER_SILENT_NS = 1_000_000_000
 
 
@@ -105,8 +105,13 @@ def ardupilot_arming(message: Any, stamp_ns: int) -> Arming:
 def dji_fix(message: Any, stamp_ns: int) -> Fix | None:
     # psdk_ros2 sets neither status nor covariance.
     return standard.valid_fix(
-        stamp_ns, message.latitude, message.longitude, message.altitude, "unknown"
+        stamp_ns, message.latitude, message.longitude, message.altitude, "ellipsoid"
     )
+
+
+def dji_signal_is_weak(message: Any) -> bool:
+    """Whether a position that stays the same may be one that DJI has stopped updating."""
+    return bool(message.data < _DJI_BEST_SIGNAL)
 
 
 def dji_gimbal(message: Any, stamp_ns: int) -> Gimbal | None:

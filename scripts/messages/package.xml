@@ -1,8 +1,8 @@
 <?xml version="1.0"?>
 <package format="3">
-  <name>vision_msgs</name>
-  <version>4.1.1</version>
-  <description>The 2D part of vision_msgs, for a machine without a ROS install.</description>
+  <name>PACKAGE</name>
+  <version>0.0.0</version>
+  <description>The part of PACKAGE that insulator_detector uses, for a machine without a ROS install.</description>
   <maintainer email="maintainers@example.invalid">insulator_detector maintainers</maintainer>
   <license>Apache-2.0</license>
 

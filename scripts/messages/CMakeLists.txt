@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(vision_msgs)
+project(PACKAGE)
 
 find_package(ament_cmake REQUIRED)
 find_package(geometry_msgs REQUIRED)
@@ -7,5 +7,5 @@ find_package(std_msgs REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 
 file(GLOB messages RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} msg/*.msg)
-rosidl_generate_interfaces(vision_msgs ${messages} DEPENDENCIES geometry_msgs std_msgs)
+rosidl_generate_interfaces(PACKAGE ${messages} DEPENDENCIES geometry_msgs std_msgs)
 ament_package()

@@ -1,0 +1,10 @@
+uint64 timestamp
+uint8 target_system
+uint8 target_component
+uint16 device_flags
+float32[4] q
+float32 angular_velocity_x
+float32 angular_velocity_y
+float32 angular_velocity_z
+uint32 failure_flags
+bool received_from_mavlink

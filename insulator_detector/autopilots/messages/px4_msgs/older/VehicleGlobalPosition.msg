@@ -1,0 +1,14 @@
+uint64 timestamp
+uint64 timestamp_sample
+float64 lat
+float64 lon
+float32 alt
+float32 alt_ellipsoid
+float32 delta_alt
+uint8 lat_lon_reset_counter
+uint8 alt_reset_counter
+float32 eph
+float32 epv
+float32 terrain_alt
+bool terrain_alt_valid
+bool dead_reckoning
