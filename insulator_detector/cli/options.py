@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,12 +30,31 @@ SetOption = Annotated[
         "--set", metavar="NAME=VALUE", help="A setting from docs/parameters.md. May be repeated."
     ),
 ]
+ParamsOption = Annotated[
+    Path | None, typer.Option("--params", help="The node's parameter file, such as uav.yaml.")
+]
+# Without a default, so that they replace a parameter file's choice only when they are given.
+OverModelOption = Annotated[
+    str | None,
+    typer.Option(
+        "--model", help="A shipped model's name, or a model file.", show_default=DEFAULT_MODEL
+    ),
+]
+OverBackendOption = Annotated[
+    str | None,
+    typer.Option("--backend", help="auto, tensorrt, openvino or onnxruntime.", show_default="auto"),
+]
 
 
-def settings_from(assignments: list[str] | None, **given: Any) -> "Settings":
-    """The settings of `--set`, over those that other options give."""
+def settings_from(
+    assignments: list[str] | None, params: Path | None = None, **options: Any
+) -> "Settings":
+    """The settings of `--set`, over other options that are not None, over the parameter file."""
+    from insulator_detector.pipeline.parameter_files import read_parameter_file
     from insulator_detector.pipeline.settings import DEFINITIONS, Settings, explain_unknown
 
+    given = read_parameter_file(params) if params else {}
+    given |= {name: value for name, value in options.items() if value is not None}
     for assignment in assignments or ():
         name, equals, text = (part.strip() for part in assignment.partition("="))
         name = name.removesuffix(":")
@@ -55,7 +75,7 @@ def settings_from(assignments: list[str] | None, **given: Any) -> "Settings":
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """A function that takes the fraction done. It draws on standard error, if that is a terminal."""
+    """A function that takes the fraction done, and draws it if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 
