@@ -59,3 +59,39 @@ def probe_model(tmp_path_factory):
     )
     write_model(path, graph, metadata)
     return path
+
+
+@pytest.fixture(scope="session")
+def write_photo():
+    """Writes a photo of one RGB colour, with EXIF, GPS and DJI XMP tags."""
+    from PIL import ExifTags, Image
+
+    def write(path, colour=(90, 90, 90), size=(64, 64), orientation=1, exif=(), gps=(), dji=()):
+        tags = Image.Exif()
+        tags[ExifTags.Base.Orientation] = orientation
+        tags.update({k: dict(v) for k, v in ((0x8769, exif), (0x8825, gps)) if v})
+        attributes = " ".join(f'drone-dji:{name}="{value}"' for name, value in dict(dji).items())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        xmp = f"<rdf:Description {attributes}/>".encode()
+        Image.new("RGB", size, colour).save(path, exif=tags.tobytes(), xmp=xmp)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def write_video():
+    """Writes BGR pictures as H.264, with an MP4's index at its start."""
+    import av
+
+    def write(path, images, fps=30):
+        options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+        with av.open(str(path), "w", options=options) as container:
+            stream = container.add_stream("h264", fps, {"g": "10", "crf": "10"})
+            stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+            for image in images:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
+            container.mux(stream.encode())
+        return path
+
+    return write

@@ -37,7 +37,7 @@ def read_pictures(path: Path, max_fps: float) -> Iterator[Picture]:
     """Evenly thinned to `max_fps`. After the last readable one, damage raises InputError."""
     with _opened(path) as (container, stream):
         # With frame threads, FFmpeg swallows errors near the end of a file.
-        stream.thread_type = "SLICE"
+        stream.codec_context.thread_type = "SLICE"
         start, last_ns, due_ns, damaged_ns = stream.start_time or 0, -1, 0.0, []
         for frame in _decoded(container, stream):
             if frame is None or frame.is_corrupt:
@@ -125,7 +125,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             raise InputError(f"{path} is empty; copy it from the camera again")
         with (
             path.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container,
+            av.open(file, "r", options=_OPTIONS) as container,
         ):
             stream = container.streams.best("video")
             decoder: Any = stream and stream.codec_context
@@ -139,7 +139,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     except av.FFmpegError as error:
         raise InputError(
             f"{path} is not a whole MP4, MOV, MKV, AVI or TS video; copy it from the camera again, "
-            "or, if power was lost while recording, let the drone repair it by starting with the card in"
+            "or repair it if power was lost while recording"
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} has tags that are not UTF-8; save it again without them"
         ) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}; check the card") from error
