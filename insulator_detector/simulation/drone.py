@@ -21,6 +21,8 @@ _LEAD_S = 1.0
 """Readings begin this long before the first frame, and end as long after the last."""
 _TOWER_DEPTH_M = 8.0
 """How much further the far side's strings are than the near side's."""
+_TENSION_ORDER = (4, 2, 0, 1, 3, 5)
+"""Each far string is looked at when it stands clear of the tower's body."""
 _GIMBAL_SHAKE_RAD = math.radians(0.12)
 
 
@@ -57,7 +59,7 @@ def fly(scenario: Scenario) -> Flight:
     filmed_s = [(windows_s[0][0], windows_s[-1][1])] if scenario.film_spans else windows_s
     times_s = np.concatenate([np.arange(*window, 1 / scenario.fps) for window in filmed_s])
     # Automatic exposure hunts, and clouds pass.
-    gains = np.exp(0.16 * wander(path_rng, times_s, 6.0, 1)[:, 0])
+    gains = np.exp(0.11 * wander(path_rng, times_s, 6.0, 1)[:, 0])
 
     def view(time_s: float) -> PinholeCamera:
         size = scenario.width, scenario.height
@@ -94,9 +96,13 @@ def _visit(
     furthest_m = max(scenario.furthest_m - _TOWER_DEPTH_M, scenario.nearest_m)
     range_m, dip = rng.uniform(scenario.nearest_m, furthest_m), rng.uniform(0.26, 0.5)
     left, aims_m = cross(UP, tower.along), tower.centres_m
-    abeam_m = (
-        tower.base_m + (((aims_m - tower.base_m) @ left).max() + range_m * math.cos(dip)) * left
-    )
+    reach_m = ((aims_m - tower.base_m) @ left).max()
+    if abs(tower.insulators[0][0].axis[2]) > 0.7:
+        # From abeam, the tower's body would hide the strings that hang on its far side.
+        middle_rad, sweep_rad = rng.choice([-0.75, 0.75]), 0.5
+    else:
+        middle_rad, sweep_rad = 0.0, 0.75
+        aims_m = aims_m[list(_TENSION_ORDER[::way])]
     hover_at = rng.integers(len(aims_m)) if rng.random() < scenario.hover_share else -1
     stops: list[_Waypoint] = []
     time_s = 0.0
@@ -104,7 +110,10 @@ def _visit(
         for end in (0, 1):
             progress = (index + end * _DWELL_S) / (len(aims_m) - _TURN_S) - 0.5
             height_m = 0.4 * aim_m[2] + 0.6 * aims_m[:, 2].mean() + (range_m + 2) * math.sin(dip)
-            position_m = abeam_m + way * progress * 0.7 * range_m * tower.along + height_m * UP
+            turn_rad = middle_rad + way * progress * sweep_rad
+            outward = math.cos(turn_rad) * left + math.sin(turn_rad) * tower.along
+            position_m = tower.base_m + reach_m * left + range_m * math.cos(dip) * outward
+            position_m += height_m * UP
             stops.append(_Waypoint(time_s, position_m, aim_m))
             if index == hover_at and not end:
                 time_s += _HOVER_S

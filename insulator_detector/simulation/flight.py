@@ -1,5 +1,6 @@
 """A simulated flight or railway run: its world, its frames, and what the vehicle reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,11 +87,11 @@ class Flight:
         return np.array([tower.base_m for tower in self.towers])
 
 
-def insulators_of(towers: list[Tower]) -> list[Insulator]:
+def insulators_of(towers: Sequence[Tower]) -> list[Insulator]:
     return [insulator for tower in towers for insulator in tower.insulators]
 
 
-def true_frame(shot: Shot, towers: list[Tower], labels: list[Label]) -> TrueFrame:
+def true_frame(shot: Shot, towers: Sequence[Tower], labels: list[Label]) -> TrueFrame:
     """Name the labels of a scene made of `insulators_of(towers)`."""
     owners = [(tower, index) for tower in towers for index in range(len(tower.insulators))]
     things = [_parts(*owners[label.insulator])[label.defect] for label in labels]

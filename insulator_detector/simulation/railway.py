@@ -10,7 +10,7 @@ from insulator_detector.simulation.flight import Flight, Shot, stamp_ns
 from insulator_detector.simulation.scenario import Scenario
 from insulator_detector.simulation.towers import railway_post
 
-CAMERAS = {"front": -5.0, "side": 0.0, "rear": 5.0}
+CAMERAS = {"front": -5.0, "side": -2.5, "rear": 5.0}
 """How far past the post each camera is when it fires, in metres."""
 SPEED_M_S = 20.0
 _ROOF_M = 4.2
@@ -38,7 +38,7 @@ def ride(scenario: Scenario) -> Flight:
             axes = PinholeCamera.axes_towards(2.4 * left + 6.45 * UP - offset_m)
             smear_m = SPEED_M_S * _FLASH_SHARE * scenario.shutter_ms / 1000 * along
             # Beside the post the cantilever is nearest, so that camera's lens is shorter.
-            focal_px = scenario.focal_px * (0.75 if past_m else 0.55)
+            focal_px = scenario.focal_px * (0.45 + 0.06 * abs(past_m))
             views = (
                 PinholeCamera(*size, focal_px, track_m + offset_m + moved_m, axes)
                 for moved_m in (0, smear_m)

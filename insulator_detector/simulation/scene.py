@@ -20,11 +20,11 @@ from insulator_detector.simulation.camera import (
     unit,
 )
 from insulator_detector.simulation.discs import Defect, DiscShape, Finish
-from insulator_detector.simulation.sprites import DiscView, Sprite, render_disc
+from insulator_detector.simulation.sprite_cache import Lighting, shared_disc
+from insulator_detector.simulation.sprites import Sprite
 from insulator_detector.simulation.steelwork import Members, draw_members
 
 INSULATOR, BROKEN, FLASHOVER = range(3)
-_TILT_STEP_RAD = math.radians(9)
 _MIN_VISIBLE_SHARE = 0.25
 _MIN_DEFECT_PX = 3.0
 _TURNS = np.linspace(0, 2 * np.pi, 24, endpoint=False)[:, None]
@@ -68,6 +68,11 @@ class DiscString:
         ring = self.radius_m * (np.cos(_TURNS) * first + np.sin(_TURNS) * second)
         rims: Vectors = (centres_m[:, None] + ring).reshape(-1, 3)
         return rims
+
+    @cached_property
+    def sphere_m(self) -> tuple[Vectors, float]:
+        """The centre and radius of a sphere that holds it."""
+        return self._centres_m.mean(axis=0), self.count * self.pitch_m / 2 + 2 * self.radius_m
 
     @cached_property
     def outline_m(self) -> Vectors:
@@ -122,24 +127,21 @@ def draw_scene(
     steelwork: Sequence[Members] = (),
 ) -> list[Label]:
     """Paint over `image` from far to near. Each insulator's label precedes its defects'."""
-    parts: list[tuple[float, int, DiscString | Members]] = [
-        (float(camera.depth_m(string.centres_m()).mean()), index, string)
-        for index, insulator in enumerate(insulators)
-        for string in insulator
+    parts: list[tuple[int, DiscString | Members]] = [
+        (index, string) for index, insulator in enumerate(insulators) for string in insulator
     ]
-    parts += [(float(camera.depth_m(part.ends_m).mean()), -1, part) for part in steelwork]
+    parts += [(-1, members) for members in steelwork]
+    parts = [part for part in parts if camera.sees(*part[1].sphere_m)]
+    parts.sort(key=lambda part: -float(camera.depth_m(part[1].sphere_m[0])))
     painter = _Painter(image, camera, light)
-    for _, index, part in sorted(parts, key=lambda part: -part[0]):
+    for index, part in parts:
         if isinstance(part, Members):
             painter.layer += 1
             draw_members(image, painter.layers, painter.layer, camera, light, part)
         else:
             painter.draw_string(part, index)
-    return [
-        label
-        for index, insulator in enumerate(insulators)
-        for label in painter.labels(insulator, index)
-    ]
+    drawn = sorted(set(painter.layer_insulators.values()))
+    return [label for index in drawn for label in painter.labels(insulators[index], index)]
 
 
 class _Painter:
@@ -170,29 +172,25 @@ class _Painter:
         middle = seen[len(seen) // 2]
         right = unit(cross(string.axis, to_camera[middle]) + 1e-9)
         frame = np.array([right, cross(right, string.axis), string.axis])
-        light = replace(self.light, towards_sun=frame @ self.light.towards_sun)
+        lighting = Lighting.rounded(self.light, frame)
         defects = {defect.disc: defect for defect in string.defects}
-        sprites: dict[tuple[int, Finish, Defect | None], Sprite] = {}
-        for disc in seen[np.argsort(-distances_m[seen])]:
-            defect = defects.get(disc)
+        for disc in seen[np.argsort(-distances_m[seen])].tolist():
+            defect = turned = defects.get(disc)
             finish = (disc in string.replaced and string.replacement) or string.finish
-            step = round((tilts[disc] - tilts[middle]) / _TILT_STEP_RAD)
-            if (key := (step, finish, defect)) not in sprites:
-                tilt = float(np.clip(tilts[middle] + step * _TILT_STEP_RAD, -1.5, 1.5))
-                view = DiscView(float(radii_px[disc]), tilt, frame @ UP, light)
-                turned = None
-                if defect is not None:
-                    x, y, _ = frame @ string.outward(defect)
-                    turned = replace(defect, bearing_rad=math.atan2(y, x))
-                sprites[key] = render_disc(string.shape, finish, view, turned)
+            if defect is not None:
+                x, y, _ = frame @ string.outward(defect)
+                turned = replace(defect, bearing_rad=math.atan2(y, x))
+            sprite = shared_disc(
+                string.shape, finish, radii_px[middle], tilts[disc], lighting, turned
+            )
             cosine, sine = math.cos(angles[disc]), math.sin(angles[disc])
             to_pixels = radii_px[disc] * np.array([[cosine, -sine], [sine, cosine]])
             # No two real discs are quite the same shade.
             gain = 1 + 0.15 * finish.grime * math.sin(disc * disc * 12.9 + string.count)
-            self._paste(sprites[key], centres[disc], to_pixels, gain)
+            self._paste(sprite, centres[disc], to_pixels, gain)
             self.layer_insulators[self.layer] = insulator
             if defect is not None:
-                pixels = sprites[key].damage_xy @ to_pixels.T + centres[disc]
+                pixels = sprite.damage_xy @ to_pixels.T + centres[disc]
                 outline = None
                 if defect.kind == "missing":
                     outline = camera.project(string.gap_m(disc))
@@ -225,7 +223,7 @@ class _Painter:
             return []
         own = [layer for layer, owner in self.layer_insulators.items() if owner == index]
         columns, rows = outline[in_frame].astype(int).T
-        if not own or (self.layers[rows, columns] <= max(own)).mean() < _MIN_VISIBLE_SHARE:
+        if (self.layers[rows, columns] <= max(own)).mean() < _MIN_VISIBLE_SHARE:
             return []
         # Points just outside carry the box up to the frame's edge.
         margin = 0.15 * np.ptp(outline[in_frame], axis=0).min()

@@ -1,6 +1,7 @@
 """Everything on a line that is not an insulator: lattice, conductors, fittings and dampers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import cv2
@@ -39,6 +40,12 @@ class Members:
     width_m: float
     bgr: Bgr
     profile: Literal["angle", "round", "stranded"] = "round"
+
+    @cached_property
+    def sphere_m(self) -> tuple[Vectors, float]:
+        """The centre and radius of a sphere that holds them all."""
+        centre_m = self.ends_m.mean(axis=(0, 1))
+        return centre_m, float(np.linalg.norm(self.ends_m - centre_m, axis=2).max()) + self.width_m
 
 
 def path(points_m: Vectors) -> Vectors:
@@ -91,7 +98,8 @@ def lattice(
     pairs = [(joints[:-1], beside[1:]), (beside[:-1], joints[1:]), (joints[::2], beside[::2])]
     braces = np.concatenate([np.stack(pair, axis=2).reshape(-1, 2, 3) for pair in pairs])
     legs = np.stack([joints[0], joints[-1]], axis=1)
-    return [Members(braces, 0.05, bgr, "angle"), Members(legs, 0.11, bgr, "angle")]
+    leg_m = min(0.06 * widths_m[0], 0.14)
+    return [Members(braces, 0.45 * leg_m, bgr, "angle"), Members(legs, leg_m, bgr, "angle")]
 
 
 def draw_members(

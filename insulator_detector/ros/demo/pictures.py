@@ -9,4 +9,4 @@ _SEED = 0xDE30
 
 
 def rendered_picture(index: int) -> RenderedStill:
-    return render_still(np.random.default_rng([_SEED, index]), 1280, 720)
+    return render_still(np.random.default_rng([_SEED, index]), 1280, 720, tower_share=0)
