@@ -18,6 +18,8 @@ def _private_cache(tmp_path_factory):
     """The user's cache keeps only its latest entries, which test models must not push out."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("INSULATOR_DETECTOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Nor may a test's inspections land among the user's.
+        patch.setenv("INSULATOR_DETECTOR_INSPECTIONS", str(tmp_path_factory.mktemp("inspections")))
         yield
 
 

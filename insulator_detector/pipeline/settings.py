@@ -13,6 +13,7 @@ from insulator_detector.autopilots.wiring import Wiring
 from insulator_detector.detection.backends.choice import BACKENDS
 from insulator_detector.errors import InputError
 from insulator_detector.inspection.rules import triples_by_camera
+from insulator_detector.pipeline.cameras import CameraTopics, parse_cameras
 
 _TYPE_NAMES = {bool: "bool", int: "integer", float: "double", str: "string"}
 
@@ -68,8 +69,40 @@ def _setting(default: Any, description: str, change: Change = Change.LIVE, **all
 class Settings:
     image_topic: str = _setting(
         "camera/image_raw",
-        "The camera's Image or CompressedImage topic. A relative name follows the namespace.",
+        "The camera's topic, or several, as in left=/l/image,right=/r/image. A relative name "
+        "follows the namespace.",
         Change.UNCONFIGURED,
+    )
+    camera_info_topic: str = _setting(
+        "",
+        "CameraInfo topics in the same form, where they are not camera_info beside the image's.",
+        Change.UNCONFIGURED,
+    )
+    triggered: bool = _setting(
+        False,
+        "Frames are stills from triggered cameras: each is queued, and one confirms a defect.",
+        Change.UNCONFIGURED,
+    )
+    queue_frames: int = _setting(
+        32,
+        "The most triggered frames that wait for each camera.",
+        Change.UNCONFIGURED,
+        limits=(1, 1000),
+    )
+    inspections_dir: str = _setting(
+        "",
+        "Where the node makes a folder for each inspection. Empty means "
+        "$INSULATOR_DETECTOR_INSPECTIONS, or else ~/insulator_inspections.",
+        Change.UNCONFIGURED,
+    )
+    auto_inspect: bool = _setting(
+        True, "Start an inspection on activation, unless follow_arming is set.", Change.UNCONFIGURED
+    )
+    run_id: str = _setting(
+        "",
+        "A node carries on the inspection that one with the same run_id left open. "
+        "The launch files make one up.",
+        Change.AT_START,
     )
     model: str = _setting(
         "fs-yolo", "A shipped model's name, or the path of an ONNX file.", Change.UNCONFIGURED
@@ -212,7 +245,7 @@ class Settings:
         choices=("increasing", "decreasing"),
     )
     frame_timeout_s: float = _setting(
-        2.0, "Silence from the camera beyond this is an error.", limits=(0.1, 3600.0)
+        1.5, "Silence from the camera beyond this is an error.", limits=(0.1, 3600.0)
     )
     latency_warn_ms: float = _setting(
         200.0, "Warn when latency_p95_ms is above this.", limits=(0.1, 60000.0)
@@ -256,6 +289,10 @@ class Settings:
     @property
     def wiring(self) -> Wiring:
         return Wiring(*(getattr(self, field.name) for field in dataclasses.fields(Wiring)))
+
+    @property
+    def cameras(self) -> dict[str, CameraTopics]:
+        return parse_cameras(self.image_topic, self.camera_info_topic)
 
     def thresholds(self, own: Mapping[str, float]) -> dict[str, float]:
         """The threshold of each class, given the model's own."""
