@@ -71,7 +71,7 @@ $(VENV)/.everything: $(VENV)/.vehicle $(VENV)/.autopilots
 	$(PIP) --editable ".[cpu,mavlink,offline,tensorrt,test,lint]"
 	@touch $@
 
-$(VENV)/.jetpack: $(VENV)/.ros setup.py requirements/jetpack6.txt
+$(VENV)/.jetpack: $(VENV)/.autopilots setup.py requirements/jetpack6.txt
 	$(PIP) --editable ".[mavlink,tensorrt,test]" opencv-python-headless openvino
 	@# It asks for numpy 1.21.6, one patch release above JetPack's, and runs on either.
 	$(PIP) --no-deps onnxruntime==1.19.2

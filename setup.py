@@ -18,7 +18,7 @@ data_files = [
     ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
     (f"share/{NAME}", ["package.xml"]),
     (f"share/{NAME}/launch", matching("launch/*.launch.py")),
-    (f"share/{NAME}/config", matching("config/*.yaml", "config/*.xml")),
+    (f"share/{NAME}/config", matching("config/*.yaml", "config/*.xml", "config/*.service")),
 ]
 if "COLCON" in os.environ:
     # colcon puts entry points in lib/, for `ros2 run`, and only bin/ on the PATH.
@@ -38,6 +38,7 @@ setup(
             "models/*.onnx",
             "models/*.safetensors",
             "reports/page/*",
+            "config/*.service",
             "config/*.xml",
             "config/*.yaml",
             "config/recipes/**/*.yaml",
@@ -48,13 +49,13 @@ setup(
     zip_safe=False,
     # OpenCV and the runtimes are extras, so that a Jetson keeps JetPack's own builds.
     install_requires=[
-        "av>=12",
+        "av>=17.1",
         "Jinja2>=3",
         "msgspec>=0.18",
         "numpy>=1.21.5",
         "nvidia-ml-py>=12",
         "onnx>=1.17",
-        "Pillow>=9.1",
+        "Pillow>=11",
         "pymap3d>=3",
         "PyYAML>=5.4",
         "rich>=13",
@@ -77,7 +78,15 @@ setup(
             "torchvision>=0.24,<0.30",
             "tqdm",
         ],
-        "test": ["colcon-ros", "hypothesis", "matplotlib>=3.6", "pycocotools", "pytest", "wheel"],
+        "test": [
+            "colcon-ros",
+            "hypothesis",
+            "matplotlib>=3.6",
+            "playwright",
+            "pycocotools",
+            "pytest",
+            "wheel",
+        ],
         "lint": ["import-linter~=2.18", "mypy~=2.5.0", "ruff~=0.17.8", "types-PyYAML"],
     },
     entry_points={
