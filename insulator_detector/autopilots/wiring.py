@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from insulator_detector.autopilots.stacks import GENERIC, OWN_NAMESPACES, STACKS, Role, Source
 
 _NAMED_ROLES: tuple[Role, ...] = ("fix", "attitude", "gimbal", "range", "odometry")
+# What a stack adds to its vehicle's namespace.
+_STACK_FOLDER = r"/(?:mavros|ap(?:/v\d+)?|wrapper)$"
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,9 @@ def _choose_stack(plan: Plan, wiring: Wiring, types: Mapping[str, str], near: st
     # One autopilot often speaks through two stacks at once, which is no second vehicle.
     plan.stack = min((present[space] for space in nearest), key=list(STACKS).index)
     spaces = [space for space in nearest if present[space] == plan.stack]
-    if len(spaces) > 1:
+    if len(spaces) > 1 or len({re.sub(_STACK_FOLDER, "", space) for space in nearest}) > 1:
         plan.problems.append(
-            f"{plan.stack} runs in {' and '.join(space or '/' for space in spaces)}; "
+            f"autopilots run in {' and '.join(space or '/' for space in nearest)}; "
             "set autopilot_namespace to this vehicle's"
         )
         return
