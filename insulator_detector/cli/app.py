@@ -15,6 +15,7 @@ from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
 from insulator_detector.cli.prune import prune
 from insulator_detector.cli.reproduce import reproduce
+from insulator_detector.cli.simulate import simulate
 from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
@@ -30,6 +31,7 @@ def _describe() -> None:
 app.command()(detect)
 app.command()(info)
 app.command()(engine)
+app.command()(simulate)
 app.command()(audit)
 app.command()(train)
 app.command()(prune)

@@ -1,0 +1,141 @@
+"""Findings and positions on rendered flights. docs/simulation.md has the method and the figures.
+
+    python benchmarks/flights.py [--defects 300] [--jobs 2] [--no-pixels] [--json FILE]
+
+Each flight is drawn once and inspected four times: with the model's boxes and with the true ones,
+each under good and under poor navigation. The network runs once, for both kinds of navigation.
+"""
+
+import itertools
+import json
+import operator
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, partial, reduce
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import typer
+
+from insulator_detector import Detector
+from insulator_detector.detection.detections import Detections
+from insulator_detector.evaluation.flight_scores import FlightScores
+from insulator_detector.evaluation.flights import FlightScorer
+from insulator_detector.frames.frame import Frame
+from insulator_detector.inspection.intrinsics import Intrinsics
+from insulator_detector.inspection.truth import TrueFrame
+from insulator_detector.pipeline.processing import Pipeline
+from insulator_detector.pipeline.settings import Settings
+from insulator_detector.simulation.drone import fly
+from insulator_detector.simulation.film import Film
+from insulator_detector.simulation.scenario import Scenario
+
+UNSEEN_SEED = 9000
+"""Nothing is trained or tuned on this seed or later ones."""
+_READ_AHEAD_NS = 200_000_000
+
+
+class Inspector:
+    """One pipeline, with its default settings, on one flight."""
+
+    def __init__(self, scenario: Scenario, detector: Detector, folder: Path) -> None:
+        self._flight, self._folder = fly(scenario), folder
+        self._readings = list(reversed(self._flight.readings))
+        self._scorer = FlightScorer(self._flight.truth)
+        self._pipeline = Pipeline(Settings(), detector=detector)
+        self._pipeline.start_inspection(folder, kind="replay", synthetic=True)
+        width, height = scenario.width, scenario.height
+        focal_px = scenario.focal_px
+        lens = Intrinsics(width, height, focal_px, focal_px, width / 2, height / 2)
+        self._pipeline.set_intrinsics("camera", lens)
+
+    def step(
+        self, index: int, frame: Frame, true: TrueFrame, found: Detections | None
+    ) -> Detections:
+        """Inspect a frame with the given boxes, or else with the model's."""
+        frame = replace(frame, stamp_ns=self._flight.shots[index].stamp_ns)
+        while self._readings and self._readings[-1].stamp_ns <= frame.stamp_ns + _READ_AHEAD_NS:
+            self._pipeline.add_reading(self._readings.pop())
+        if found is None:
+            result = self._pipeline.process(frame)
+            found, track_ids = result.found, result.track_ids
+        else:
+            track_ids = self._pipeline.inspect(frame, found)
+        self._scorer.add(true, found, track_ids)
+        return found
+
+    def score(self) -> FlightScores:
+        self._pipeline.end_inspection()
+        self._pipeline.close()
+        return self._scorer.score(self._folder)
+
+
+@cache
+def _detector(model: str) -> Detector:
+    cv2.setNumThreads(1)
+    return Detector(model, threads=1)
+
+
+def run(model: str, pixels: bool, scenario: Scenario) -> dict[str, FlightScores]:
+    bias_deg = 5.0 if scenario.seed % 2 else -5.0
+    navigation = {
+        "RTK": scenario,
+        "3 m drift, 5 deg bias, 100 ms delay": replace(
+            scenario, gps_drift_m=3.0, heading_bias_deg=bias_deg, video_delay_ms=100.0
+        ),
+    }
+    sources = [f"{model} on pixels"] * pixels + ["true boxes"]
+    with tempfile.TemporaryDirectory() as folder:
+        inspectors = {
+            (source, name): Inspector(navigation[name], _detector(model), Path(folder, str(number)))
+            for number, (source, name) in enumerate(itertools.product(sources, navigation))
+        }
+        for index, (frame, true) in enumerate(Film(fly(scenario))):
+            for source in sources:
+                found = true.as_detections() if source == "true boxes" else None
+                for name in navigation:
+                    found = inspectors[source, name].step(index, frame, true, found)
+        return {"; ".join(key): inspector.score() for key, inspector in inspectors.items()}
+
+
+def scenarios(first: Scenario, defects: int) -> Iterator[Scenario]:
+    """Many short flights, since each has one light, one landscape and one stretch of GPS drift."""
+    for number in itertools.count():
+        if defects <= 0:
+            return
+        scenario = replace(first, seed=first.seed + number, revisits=int(number % 4 == 3))
+        defects -= len(fly(scenario).truth.defects)
+        yield scenario
+
+
+def main(
+    model: str = "fs-yolo",
+    defects: Annotated[int, typer.Option(min=1, help="Fly until there were so many.")] = 300,
+    seed: Annotated[int, typer.Option(help="The first flight's.")] = UNSEEN_SEED,
+    pixels: Annotated[bool, typer.Option(help="Run the model too, not only true boxes.")] = True,
+    film_spans: Annotated[bool, typer.Option(help="Twice the frames.")] = False,
+    jobs: Annotated[int, typer.Option(min=1, help="Processes, of one core each.")] = 1,
+    json_file: Annotated[Path | None, typer.Option("--json", help="Also write it here.")] = None,
+) -> None:
+    first = Scenario(seed, towers=2, damaged_share=0.7, film_spans=film_spans)
+    flights = list(scenarios(first, defects))
+    results = []
+    with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
+        for result in pool.map(partial(run, model, pixels), flights):
+            results.append(result)
+            print(f"flight {len(results)} of {len(flights)}", file=sys.stderr)
+    totals = {name: reduce(operator.add, (each[name] for each in results)) for name in results[0]}
+    for name, scores in totals.items():
+        print(f"\n{name}", *scores.lines(), sep="\n  ")
+    if json_file:
+        figures = {name: scores.to_dict() for name, scores in totals.items()}
+        json_file.write_text(json.dumps(figures, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)
