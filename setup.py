@@ -91,6 +91,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
+            f"bag_player = {NAME}.ros.player:main",
             f"detector_node = {NAME}.ros.main:main",
             f"insulator-detector = {NAME}.cli.app:main",
         ]

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from insulator_detector.errors import InputError
-
 if TYPE_CHECKING:
     from insulator_detector.pipeline.settings import Settings
 
@@ -50,27 +48,9 @@ def settings_from(
     assignments: list[str] | None, params: Path | None = None, **options: Any
 ) -> "Settings":
     """The settings of `--set`, over other options that are not None, over the parameter file."""
-    from insulator_detector.pipeline.parameter_files import read_parameter_file
-    from insulator_detector.pipeline.settings import DEFINITIONS, Settings, explain_unknown
+    from insulator_detector.pipeline.parameter_files import gather_settings
 
-    given = read_parameter_file(params) if params else {}
-    given |= {name: value for name, value in options.items() if value is not None}
-    for assignment in assignments or ():
-        name, equals, text = (part.strip() for part in assignment.partition("="))
-        name = name.removesuffix(":")
-        if not equals:
-            raise InputError(f"--set {assignment} has no value; write NAME=VALUE")
-        if name not in DEFINITIONS:
-            raise InputError(explain_unknown(name))
-        kind = type(DEFINITIONS[name].default)
-        try:
-            given[name] = (
-                {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
-            )
-        except (KeyError, ValueError):
-            # Settings refuses it, and names the type.
-            given[name] = text
-    return Settings(**given)
+    return gather_settings(assignments or (), params, **options)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The node's parameter file, read without ROS, so that offline commands run as the vehicle does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,33 @@ import yaml
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.limits import check_file_size
-from insulator_detector.pipeline.settings import DEFINITIONS, explain_unknown
+from insulator_detector.pipeline.settings import DEFINITIONS, Settings, explain_unknown
 
 _MAX_BYTES = 2**20
+
+
+def gather_settings(
+    assignments: Iterable[str], params: Path | None = None, **options: Any
+) -> Settings:
+    """NAME=VALUE assignments, over the options that are not None, over the parameter file."""
+    given = read_parameter_file(params) if params else {}
+    given |= {name: value for name, value in options.items() if value is not None}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        name = name.removesuffix(":")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value; write NAME=VALUE")
+        if name not in DEFINITIONS:
+            raise InputError(explain_unknown(name))
+        kind = type(DEFINITIONS[name].default)
+        try:
+            given[name] = (
+                {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+            )
+        except (KeyError, ValueError):
+            # Settings refuses it, and names the type.
+            given[name] = text
+    return Settings(**given)
 
 
 def read_parameter_file(path: Path) -> dict[str, Any]:

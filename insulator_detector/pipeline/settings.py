@@ -95,6 +95,11 @@ class Settings:
         "$INSULATOR_DETECTOR_INSPECTIONS, or else ~/insulator_inspections.",
         Change.UNCONFIGURED,
     )
+    assets: str = _setting(
+        "",
+        "A CSV, GeoJSON or KML list of towers, by which findings and reports name them.",
+        Change.UNCONFIGURED,
+    )
     auto_inspect: bool = _setting(
         True, "Start an inspection on activation, unless follow_arming is set.", Change.UNCONFIGURED
     )
@@ -267,6 +272,32 @@ class Settings:
     )
     annotated_jpeg_quality: int = _setting(
         80, "The JPEG quality of annotated pictures.", limits=(1, 100)
+    )
+    record: bool = _setting(
+        False,
+        "Record frames, pose and detections as bags for replay, in recordings/ of inspections_dir.",
+        Change.UNCONFIGURED,
+    )
+    record_fps: float = _setting(
+        5.0,
+        "The most video frames that are recorded in a second. Triggered frames all are.",
+        Change.UNCONFIGURED,
+        limits=(0.01, 240.0),
+    )
+    record_jpeg_quality: int = _setting(
+        90,
+        "For recorded frames that did not come as JPEG or PNG.",
+        Change.UNCONFIGURED,
+        limits=(1, 100),
+    )
+    record_quota_gb: float = _setting(
+        20.0,
+        "Recording pauses when all recordings together reach this. None is ever deleted.",
+        Change.UNCONFIGURED,
+        limits=(0.0001, 100000.0),
+    )
+    record_split_mb: float = _setting(
+        500.0, "The size of each file of a recording.", Change.UNCONFIGURED, limits=(0.01, 100000.0)
     )
     sysfs_root: str = _setting(
         "/sys",

@@ -41,9 +41,13 @@ class Autopilot:
     """Make and close it on the executor's thread, where `on_reading` is called too."""
 
     def __init__(
-        self, node: Node, settings: Settings, on_reading: Callable[[Reading], None]
+        self,
+        node: Node,
+        settings: Settings,
+        on_reading: Callable[[Reading], None],
+        on_message: Callable[[str, Any], None] = lambda topic, message: None,
     ) -> None:
-        self._node, self._on_reading = node, on_reading
+        self._node, self._on_reading, self._on_message = node, on_reading, on_message
         self._names: dict[str, str] = {}
         named = {
             f"{role}_topic": self._resolve(f"{role}_topic", topic)
@@ -132,5 +136,6 @@ class Autopilot:
         )
 
     def _receive(self, topic: str, message: Any) -> None:
+        self._on_message(topic, message)
         for reading in self.adapter.read(topic, message, self.now_ns()):
             self._on_reading(reading)

@@ -94,7 +94,7 @@ def _categories(file: Path, document: Any) -> dict[Id, str]:
 
 
 def _entries(file: Path, document: Any, categories: Mapping[Id, str]) -> list[Entry]:
-    images = {coco_id(i["id"]): i for i in _records(file, document, "images", "id", "file_name")}
+    images = {coco_id(i["id"]): i for i in _records(file, document, "images", "id")}
     annotations: dict[Id, list[tuple[str, Any]]] = {key: [] for key in images}
     for index, (line, annotation) in enumerate(_numbered(file, document["annotations"])):
         where = f"{file}:{line}: annotations[{index}]"
@@ -118,10 +118,11 @@ def _entries(file: Path, document: Any, categories: Mapping[Id, str]) -> list[En
     ]
     entries = []
     for key, image in images.items():
-        written = str(image["file_name"])
+        # Labels for a bag's frames have a stamp, and no file.
+        written = str(image.get("file_name") or key)
         photo = locate(written, *folders) or here / PureWindowsPath(written).name
         read = partial(_read_labels, file, image, annotations[key], categories)
-        entries.append(Entry(photo, read, key))
+        entries.append(Entry(photo, read, key, image))
     return entries
 
 
@@ -147,7 +148,9 @@ def _read_labels(
     report: Report,
 ) -> Iterator[Label]:
     labelled_size = image.get("width"), image.get("height")
-    check_labelled_size(f"{file}: {image['file_name']}", labelled_size, (width, height))
+    check_labelled_size(
+        f"{file}: {image.get('file_name') or image['id']}", labelled_size, (width, height)
+    )
     for where, annotation in annotations:
         category = coco_id(annotation["category_id"])
         try:

@@ -53,6 +53,7 @@ class Entry:
     photo: Path
     read_labels: Callable[[int, int, Report], Iterable[Label]]
     coco_id: int | str | None = None
+    coco_record: Mapping[str, object] = field(default_factory=dict)
 
 
 def refuse(problem: str) -> None:
@@ -124,21 +125,22 @@ class Dataset:
 
     def split(self, name: str, report: Report = refuse) -> list[LabelledImage]:
         """Read a split. With a `report` that returns, bad labels and photos are left out."""
-        ids = self._ids()
-        unlabelled_ids = frozenset(map(self.class_names.index, self.unlabelled))
         images = []
         for entry in self.entries(name):
             try:
-                width, height = photo_size(entry.photo)
-                labels = list(entry.read_labels(width, height, report))
+                images.append(self.labelled(entry, *photo_size(entry.photo), report))
             except InputError as error:
                 report(str(error))
-            else:
-                boxes, class_ids = _checked(labels, width, height, ids, report)
-                images.append(
-                    LabelledImage(entry.photo, width, height, boxes, class_ids, unlabelled_ids)
-                )
         return images
+
+    def labelled(
+        self, entry: Entry, width: int, height: int, report: Report = refuse
+    ) -> LabelledImage:
+        """Read one entry's labels, for a picture of this size. Its photo need not exist."""
+        labels = list(entry.read_labels(width, height, report))
+        boxes, class_ids = _checked(labels, width, height, self._ids(), report)
+        unlabelled_ids = frozenset(map(self.class_names.index, self.unlabelled))
+        return LabelledImage(entry.photo, width, height, boxes, class_ids, unlabelled_ids)
 
     def for_classes(
         self, names: Sequence[str], rename: Mapping[str, str] | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -29,31 +29,37 @@ class Record:
 
     def message(self) -> Any:
         """With the fields of the ROS message. Raises InputError if it is damaged."""
-        store, name = self.bag.types_of(self.channel), self.channel.type_name
-        try:
-            if self.channel.encoding == "ros1msg":
-                return store.deserialize_ros1(self.data, name)
-            return store.deserialize_cdr(memoryview(self._plain_data()), name)
-        except Exception as error:
-            raise InputError(
-                f"a message on {self.topic} is damaged, or is not this version of {name}; "
-                "record to MCAP, which stores each definition"
-            ) from error
+        name = self.channel.type_name
+        for store in self.bag.types_of(self.channel):
+            with suppress(Exception):
+                if self.channel.encoding == "ros1msg":
+                    return store.deserialize_ros1(self.data, name)
+                return store.deserialize_cdr(memoryview(self.plain_data()), name)
+        if self.channel.definition:
+            raise InputError(f"a message on {self.topic} is damaged; copy the bag again")
+        raise InputError(
+            f"a message on {self.topic} is damaged, or of another release's {name}; "
+            "record to MCAP, which stores each definition"
+        )
 
-    def _plain_data(self) -> bytes:
+    def plain_data(self) -> bytes:
+        """The message as it was published."""
         # No CDR message starts like this, so the bag's metadata is not needed.
         return unpacked(self.data, b"zstd") if self.data.startswith(ZSTD_MAGIC) else self.data
 
 
 class BagReader:
-    """Types come from the bag. Where it stores none, they are Humble's and `definitions`."""
+    """Types come from the bag. Humble's sqlite3 bags store none, and get Humble's own.
 
-    def __init__(self, path: Path, definitions: Mapping[str, str] | None = None) -> None:
+    Other packages' types in such a bag are tried from each set of `definitions` in turn.
+    """
+
+    def __init__(self, path: Path, *definitions: Mapping[str, str]) -> None:
         self.path = path
         self.damage: list[str] = []
         """One line for each file that is missing or cut short, complete once all is read."""
         self._definitions = definitions
-        self._stores: dict[Channel, Typestore] = {}
+        self._stores: dict[Channel, list[Typestore]] = {}
         self._files: list[BagFile] = []
         with ExitStack() as cleanup:
             for file in list_files(path):
@@ -96,7 +102,7 @@ class BagReader:
         """(topic, time received in ns, message). A damaged message raises InputError."""
         return ((one.topic, one.time_ns, one.message()) for one in self.records(topics))
 
-    def types_of(self, channel: Channel) -> Typestore:
+    def types_of(self, channel: Channel) -> list[Typestore]:
         if channel not in self._stores:
             self._stores[channel] = self._types(channel)
         return self._stores[channel]
@@ -111,22 +117,23 @@ class BagReader:
         self.close()
 
     @cached_property
-    def _known(self) -> MessageTypes:
-        return MessageTypes(self._definitions, humble=True)
+    def _known(self) -> list[MessageTypes]:
+        return [MessageTypes(each, humble=True) for each in self._definitions or [{}]]
 
-    def _types(self, channel: Channel) -> Typestore:
+    def _types(self, channel: Channel) -> list[Typestore]:
         name = channel.type_name
         if channel.definition.strip():
             try:
-                return stored_types(name, channel.definition, is_idl="idl" in channel.encoding)
+                return [stored_types(name, channel.definition, is_idl="idl" in channel.encoding)]
             except Exception as error:
                 raise InputError(
                     f"the bag's definition of {name!r}, on {channel.topic}, is not a ROS message "
                     "definition; record it again with `ros2 bag record`"
                 ) from error
-        if name not in self._known:
+        stores = [types.store for types in self._known if name in types]
+        if not stores:
             raise InputError(
                 f"the bag does not define {name}, on {channel.topic}; convert it to MCAP with "
                 "`ros2 bag convert` where that package is installed"
             )
-        return self._known.store
+        return stores

@@ -49,16 +49,13 @@ class MessageTypes:
         self, definitions: Mapping[str, str] | None = None, *, humble: bool = False
     ) -> None:
         self.store = get_typestore(Stores.ROS2_HUMBLE if humble else Stores.ROS2_JAZZY)
-        self.add({**_DEFINITIONS, **(definitions or {})})
+        parsed = {}
+        for name, text in {**_DEFINITIONS, **(definitions or {})}.items():
+            parsed.update(get_types_from_msg(text, name))
+        self.store.register(parsed)
 
     def __contains__(self, name: str) -> bool:
         return name in self.store.fielddefs
-
-    def add(self, definitions: Mapping[str, str]) -> None:
-        parsed = {}
-        for name, text in definitions.items():
-            parsed.update(get_types_from_msg(text, name))
-        self.store.register(parsed)
 
     def make(self, type_name: str, /, **fields: Any) -> Any:
         """A message. Fields left out are zero, and a nested message may be given as a dict."""
@@ -91,7 +88,7 @@ def header(stamp_ns: int, frame_id: str = "") -> dict[str, Any]:
     return {"stamp": {"sec": sec, "nanosec": nanosec}, "frame_id": frame_id}
 
 
-def stored_types(name: str, text: str, *, is_idl: bool) -> Typestore:
+def stored_types(name: str, text: str, *, is_idl: bool = False) -> Typestore:
     """The types of one definition in a bag, kept apart from any others of the same names."""
     parsed: dict[str, Any] = {}
     if is_idl:

@@ -13,7 +13,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.errors import InputError
-from insulator_detector.frames.bags.types import MessageTypes
+from insulator_detector.frames.bags.types import MessageTypes, stored_types
 
 METADATA_FILE, METADATA_KEY = "metadata.yaml", "rosbag2_bagfile_information"
 
@@ -28,10 +28,9 @@ class BagWriter:
         storage: Literal["mcap", "sqlite3"] = "mcap",
         definitions: Mapping[str, str] | None = None,
     ) -> None:
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError as error:
-            raise InputError(f"{folder} already exists; name a new folder for the bag") from error
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} already exists; name a new folder for the bag")
+        folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.types = MessageTypes(definitions)
         self.make = self.types.make
@@ -46,24 +45,24 @@ class BagWriter:
         self.write_serialized(topic, name, time_ns, self.types.store.serialize_cdr(message, name))
 
     def write_serialized(
-        self, topic: str, type_name: str, time_ns: int, data: bytes | memoryview
+        self,
+        topic: str,
+        type_name: str,
+        time_ns: int,
+        data: bytes | memoryview,
+        definition: str = "",
     ) -> None:
-        """Add a message that is in CDR already."""
+        """Add a message that is in CDR already, with the full text of its type if that is known."""
         writer = self._writer or self._open()
         if topic not in self._connections:
-            self._connections[topic] = writer.add_connection(
-                topic, type_name, typestore=self.types.store
-            )
+            store = stored_types(type_name, definition) if definition else self.types.store
+            self._connections[topic] = writer.add_connection(topic, type_name, typestore=store)
         writer.write(self._connections[topic], int(time_ns), data)
 
     def sync(self) -> None:
         """Put what an MCAP bag has been given on the disk."""
-        storage: Any = self._writer and self._writer.storage
-        if storage and storage.chunk.msgs:
-            storage.close_chunk()
-        if storage:
-            storage.bio.flush()
-            os.fsync(storage.bio.fileno())
+        if self._writer:
+            self._sync(self._writer)
 
     def split(self) -> None:
         """Finish the current file. The next message starts another."""
@@ -71,6 +70,8 @@ class BagWriter:
         if writer is None:
             return
         try:
+            if self._storage is StoragePlugin.MCAP:
+                self._sync(writer)
             writer.close()
             self._finished.append(yaml.safe_load(writer.metapath.read_bytes())[METADATA_KEY])
             if self._storage is StoragePlugin.SQLITE3:
@@ -91,6 +92,13 @@ class BagWriter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _sync(self, writer: Writer) -> None:
+        storage: Any = writer.storage
+        if storage.chunk.msgs:
+            storage.close_chunk()
+        storage.bio.flush()
+        os.fsync(storage.bio.fileno())
 
     def _open(self) -> Writer:
         # rosbags writes one file to a folder of its own, from which we take it. Version 8 is the
