@@ -4,3 +4,6 @@
     model: fs-yolo
     backend: auto
     image_topic: camera/image_raw
+    autopilot: auto
+    # Set true for one inspection from each arming to its disarming.
+    follow_arming: false

@@ -1,98 +1,102 @@
-"""The pipeline on a live camera: the newest frame goes first, and every frame is accounted for."""
+"""The pipeline on live cameras, which take turns at one detector."""
 
+import dataclasses
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from insulator_detector.errors import InputError
+from insulator_detector.pipeline.intake import Arrival, Intake
 from insulator_detector.pipeline.processing import STAGES, FrameResult, Pipeline
-from insulator_detector.pipeline.stamps import stamp_oddity
-from insulator_detector.pipeline.troubles import Troubles, explain
+from insulator_detector.pipeline.unseen import UnseenTime
 from insulator_detector.pipeline.worker import NewestWorker
-from insulator_detector.telemetry.timing import EventCounter, LatencyWindow
+from insulator_detector.telemetry.timing import LatencyWindow
+
+STALLED_AFTER_S = 1.5
+_DRAIN_TIMEOUT_S = 10.0
 
 
-class FrameStatistics:
-    """Once the worker is idle, received equals processed plus dropped plus rejected."""
+class Timings:
+    """Of every camera's frames together."""
 
     def __init__(self) -> None:
-        self.received = EventCounter()
-        self.processed = EventCounter()
-        self.dropped = EventCounter()
-        self.rejected = EventCounter()
-        self.oddly_stamped = EventCounter()
         self.latency = LatencyWindow()
         self.stamp_latency = LatencyWindow()
-        self.stages = {stage: LatencyWindow() for stage in ("wait", *STAGES, "publish")}
-        self.bad_frames = Troubles()
-        self.odd_stamps = Troubles()
-        self.failures = Troubles()
-
-
-@dataclass(frozen=True)
-class _Arrival:
-    message: Any
-    arrived_s: float
-    age_ms: float | None
-    """How old the frame was on arrival, or None if its stamp cannot tell."""
+        self.stages = {stage: LatencyWindow() for stage in ("wait", "decode", *STAGES, "publish")}
 
 
 class LiveStream:
+    """Of video, each camera's newest frame waits; of triggered cameras, `queue_frames` do."""
+
     def __init__(
-        self,
-        pipeline: Pipeline,
-        statistics: FrameStatistics,
-        publish: Callable[[FrameResult], None],
+        self, pipeline: Pipeline, publish: Callable[[FrameResult, Any], None], now_ns: int
     ) -> None:
         self.pipeline = pipeline
-        self._statistics = statistics
+        self.timings = Timings()
         self._publish = publish
-        self._previous_stamp_ns: int | None = None
-        self.worker = NewestWorker(
+        settings = pipeline.settings
+        self.intakes = {
+            name: Intake(
+                name,
+                UnseenTime(partial(pipeline.note_blind, name), now_ns),
+                lambda arrival: self.worker.submit(arrival, lane=arrival.intake.name),
+                triggered=settings.triggered,
+            )
+            for name in settings.cameras
+        }
+        self.worker: NewestWorker[Arrival] = NewestWorker(
             "inference",
             self._process,
-            on_error=self._reject,
-            on_drop=lambda _: statistics.dropped.add(),
+            on_error=lambda error: self._current.intake.reject(self._current, error),
+            on_drop=lambda arrival: arrival.intake.drop(arrival),
+            depth=settings.queue_frames if settings.triggered else 1,
         )
 
-    def submit(self, message: Any, now_ns: int) -> None:
-        """Take a frame without waiting. `now_ns` is on the clock that stamps should follow."""
-        arrived_s = time.perf_counter()
-        stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
-        oddity = stamp_oddity(stamp_ns, self._previous_stamp_ns, now_ns)
-        self._previous_stamp_ns = stamp_ns
-        self._statistics.received.add()
-        if oddity:
-            self._statistics.oddly_stamped.add()
-            self._statistics.odd_stamps.note(oddity)
-        age_ms = None if oddity else (now_ns - stamp_ns) / 1e6
-        self.worker.submit(_Arrival(message, arrived_s, age_ms))
+    def finish_queue(self) -> None:
+        """Wait for the stills that were already taken, since nobody will take them again."""
+        if self.pipeline.settings.triggered:
+            self.worker.wait_until_idle(_DRAIN_TIMEOUT_S)
 
-    def _process(self, arrival: _Arrival) -> None:
+    def watch(self, name: str, *, is_silent: bool) -> None:
+        """Call it regularly, to keep the inspection's blind stretches."""
+        intake = self.intakes[name]
+        if cause := "no frames from the camera" if is_silent else self._stoppage(intake):
+            intake.unseen.lasts(cause)
+
+    def _stoppage(self, intake: Intake) -> str | None:
+        # A still is accounted for by itself, when it is dropped or rejected.
+        if intake.triggered or intake.unseen.for_s() < self.pipeline.settings.frame_timeout_s:
+            return None
+        if self.worker.busy_s() > STALLED_AFTER_S:
+            return "the detector stalled"
+        if intake.statistics.failures.recent():
+            return "detection failed"
+        return "frames were rejected" if intake.statistics.bad_frames.recent() else None
+
+    def _process(self, arrival: Arrival) -> None:
+        self._current = arrival
+        frame = arrival.frame()
         started_s = time.perf_counter()
-        result = self.pipeline.process(arrival.message)
+        result = self.pipeline.process(dataclasses.replace(frame, stamp_ns=arrival.stamp_ns))
         detected_s = time.perf_counter()
-        self._publish(result)
+        # With the frame's own stamp, by which subscribers find the image.
+        self._publish(dataclasses.replace(result, frame=frame), arrival.message)
         published_s = time.perf_counter()
 
-        statistics = self._statistics
+        timings, statistics = self.timings, arrival.intake.statistics
         stages_ms = {
-            "wait": (started_s - arrival.arrived_s) * 1000,
+            "wait": max((started_s - arrival.arrived_s) * 1000 - arrival.decode_ms, 0.0),
+            "decode": arrival.decode_ms,
             **result.stages_ms,
             "publish": (published_s - detected_s) * 1000,
         }
         for stage, duration_ms in stages_ms.items():
-            statistics.stages[stage].add(duration_ms)
+            timings.stages[stage].add(duration_ms)
         latency_ms = (published_s - arrival.arrived_s) * 1000
+        timings.latency.add(latency_ms)
         statistics.latency.add(latency_ms)
         if arrival.age_ms is not None:
-            statistics.stamp_latency.add(arrival.age_ms + latency_ms)
+            timings.stamp_latency.add(arrival.age_ms + latency_ms)
+        statistics.blind = result.blind
+        arrival.intake.unseen.examined(arrival.stamp_ns)
         statistics.processed.add()
-
-    def _reject(self, error: Exception) -> None:
-        # Nothing is published: an empty array would read as a line without defects.
-        statistics = self._statistics
-        troubles = statistics.bad_frames if isinstance(error, InputError) else statistics.failures
-        troubles.note(explain(error))
-        statistics.rejected.add()

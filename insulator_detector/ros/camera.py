@@ -1,120 +1,139 @@
-"""The subscription to the camera, which follows the type and reliability of its publishers."""
+"""One camera's frames and calibration, and why they stay away."""
 
 import time
 from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
-from sensor_msgs.msg import CompressedImage, Image
 
-from insulator_detector.errors import InputError
-from insulator_detector.ros.outputs import ANNOTATED_TOPIC
+from insulator_detector.frames.decoding import CAMERA_TYPES
+from insulator_detector.inspection.intrinsics import Intrinsics
+from insulator_detector.pipeline.cameras import info_topic_beside
+from insulator_detector.pipeline.health import Values
+from insulator_detector.pipeline.intake import Intake
+from insulator_detector.pipeline.processing import Pipeline
+from insulator_detector.pipeline.troubles import explain
+from insulator_detector.ros.topic import FollowedTopic
 
-_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
-# Deeper than one, so that it is the worker that drops frames, and counts them, and not DDS.
-_DEPTH = 5
+# Deep enough that it is the worker that drops frames, and counts them, and not DDS. Fast DDS keeps
+# the memory of its fullest moment, so raw frames get less than video, which must lose no packet.
+_RAW_DEPTH = 8
+_COMPRESSED_DEPTH = 60
+# A triggered camera may rest for minutes, but its driver must be there.
+_ABSENT_AFTER_S = 1.5
 
 
 class Camera:
     """After `open`, call `follow` regularly on the executor's thread."""
 
-    def __init__(self, node: Node, topic: str, on_frame: Callable[[Any], None]) -> None:
-        try:
-            self.topic: str = node.resolve_topic_name(topic)
-        except RuntimeError as error:
-            raise InputError(
-                f"image_topic {topic!r} is not a topic name; use letters, digits, _ and /"
-            ) from error
+    def __init__(
+        self,
+        node: Node,
+        pipeline: Pipeline,
+        intake: Intake,
+        on_info: Callable[[str, Any], None],
+        on_frame: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """`on_frame` gets each frame's stamp and its time of arrival."""
+        self.intake = intake
         self.silence: str | None = None
         """Why no frames arrive, once they have stayed away too long."""
         self._node = node
-        # rclpy remaps the names that it is given, and a name must not be remapped twice.
-        self._unresolved = topic
+        self._pipeline = pipeline
         self._on_frame = on_frame
-        self._subscription: Subscription | None = None
-        self._subscribed: tuple[str, bool] | None = None
-        self._heard_s = 0.0
+        self._pass_on_info = on_info
+        self._intrinsics: Intrinsics | None = None
+        self._heard_s = self._present_s = 0.0
 
-    def describe(self) -> dict[str, str]:
-        type_name, reliable = self._subscribed or ("none", None)
-        reliability = {True: "reliable", False: "best effort", None: "none"}[reliable]
-        return {"topic": self.topic, "type": type_name, "reliability": reliability}
+        settings = pipeline.settings
+        topics = settings.cameras[intake.name]
+        depths = dict.fromkeys(CAMERA_TYPES, _COMPRESSED_DEPTH) | {CAMERA_TYPES[0]: _RAW_DEPTH}
+        if settings.triggered:
+            depths = {name: max(depth, settings.queue_frames) for name, depth in depths.items()}
+        self.images = FollowedTopic(node, topics.image, depths, self._on_images, self._on_error)
+        self._info = FollowedTopic(
+            node,
+            topics.info or info_topic_beside(self.images.name),
+            {"sensor_msgs/msg/CameraInfo": 1},
+            self._on_info,
+            self._on_error,
+            take_latched=True,
+        )
+
+    def describe(self) -> Values:
+        match = self.images.match
+        reliability = "reliable" if match and match.reliable else "best effort"
+        return {
+            "topic": self.images.name,
+            "type": match.type_name if match else "none",
+            "reliability": reliability if match else "none",
+            "camera_info": self._info.name if self._intrinsics else "none",
+            "frames_lost": self.intake.statistics.lost if self.images.counts_losses else None,
+        }
 
     def open(self) -> None:
-        self._heard_s = time.monotonic()
+        self._heard_s = self._present_s = time.monotonic()
 
     def close(self) -> None:
-        self._unsubscribe()
+        self.images.close()
+        self._info.close()
+        self.intake.interrupt()
         self.silence = None
 
-    def follow(self, timeout_s: float) -> None:
-        self._match_publishers()
-        if (silent_s := time.monotonic() - self._heard_s) > timeout_s:
-            self.silence = f"no frames on {self.topic} for {silent_s:.0f} s: {self._explain()}"
+    def follow(self) -> None:
+        self._info.follow()
+        now_s = time.monotonic()
+        if self.images.follow():
+            # A camera that has only just appeared is not yet a silent one.
+            self._heard_s = now_s
+            self._node.get_logger().info(
+                "subscribed to {topic} ({type}, {reliability})".format(**self.describe())
+            )
+        if self.images.publishers and self.images.match:
+            self._present_s = now_s
+        silent_s = now_s - self._heard_s
+        is_absent = self.intake.triggered and now_s - self._present_s > _ABSENT_AFTER_S
+        if is_absent or silent_s > self._pipeline.settings.frame_timeout_s:
+            self.silence = (
+                f"no frames on {self.images.name} for {silent_s:.0f} s: {self._explain()}"
+            )
+        else:
+            self.silence = None
 
-    def _receive(self, message: Any) -> None:
-        self._on_frame(message)
-        self._heard_s, self.silence = time.monotonic(), None
-
-    def _match_publishers(self) -> None:
-        wanted = self._best_match()
-        if wanted is None or wanted == self._subscribed:
-            return
-        if self._subscription is not None:
-            # DDS takes another type only once the executor has let go of this subscription.
-            self._unsubscribe()
-            return
-        type_name, reliable = wanted
-        # Reliable delivery repairs a frame that lost a fragment, but matches reliable publishers
-        # only. Best effort matches every publisher.
-        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        self._subscription = self._node.create_subscription(
-            _TYPES[type_name],
-            self._unresolved,
-            self._receive,
-            QoSProfile(depth=_DEPTH, reliability=policy),
-        )
-        self._subscribed = wanted
-        # A camera that has only just appeared is not yet a silent one.
+    def _on_images(self, messages: list[Any], lost: int) -> None:
         self._heard_s = time.monotonic()
-        self._node.get_logger().info(
-            "subscribed to {topic} ({type}, {reliability})".format(**self.describe())
-        )
+        self.intake.receive(messages, self._node.get_clock().now().nanoseconds, lost)
+        if self._on_frame and self.intake.latest:
+            self._on_frame(*self.intake.latest)
 
-    def _unsubscribe(self) -> None:
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._subscription = self._subscribed = None
+    def _on_info(self, messages: list[Any], lost: int) -> None:
+        self._pass_on_info(self._info.name, messages[-1])
+        intrinsics = Intrinsics.from_camera_info(messages[-1])
+        if intrinsics != self._intrinsics:
+            self._intrinsics = intrinsics
+            self._pipeline.set_intrinsics(self.intake.name, intrinsics)
+
+    def _on_error(self, error: Exception) -> None:
+        self.intake.statistics.bad_frames.note(f"its message is unreadable ({explain(error)})")
 
     def _explain(self) -> str:
         """Why no frames arrive, what to do about it, and the image topics that exist."""
-        types = {publisher.topic_type for publisher in self._publishers(self._unresolved)}
+        types = {publisher.topic_type for publisher in self.images.publishers}
         if not types:
             cause = "nothing publishes it; start the camera, or set image_topic"
-        elif types.isdisjoint(_TYPES):
+        elif types.isdisjoint(CAMERA_TYPES):
             cause = f"it carries {', '.join(sorted(types))}; set image_topic to an image topic"
         else:
-            cause = (
+            cause = self.images.unreadable or (
                 "its publisher is silent or its frames are lost on the way; check the camera, "
                 "and give its driver the DDS profile config/large_frames.xml"
             )
-        own = self._node.resolve_topic_name(ANNOTATED_TOPIC)
+        node = self._node
         topics = sorted(
             name
-            for name, types_there in self._node.get_topic_names_and_types()
-            if name != own and not _TYPES.keys().isdisjoint(types_there) and self._publishers(name)
+            for name, types_there in node.get_topic_names_and_types()
+            if types_there[0] in CAMERA_TYPES
+            and not name.startswith(f"{node.get_fully_qualified_name()}/")
+            and node.count_publishers(name)
         )
         return f"{cause}. Image topics: {', '.join(topics) or 'none'}"
-
-    def _publishers(self, topic: str) -> list[Any]:
-        return list(self._node.get_publishers_info_by_topic(topic))
-
-    def _best_match(self) -> tuple[str, bool] | None:
-        publishers = self._publishers(self._unresolved)
-        for type_name in _TYPES:
-            policies = {p.qos_profile.reliability for p in publishers if p.topic_type == type_name}
-            if policies:
-                return type_name, policies == {ReliabilityPolicy.RELIABLE}
-        return None

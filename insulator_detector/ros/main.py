@@ -11,23 +11,26 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from typing import TYPE_CHECKING, Any
 
 from insulator_detector.errors import DetectorError
 from insulator_detector.ros.allocator import keep_frame_buffers
+from insulator_detector.ros.respawn import CANNOT_START, CRASHED, STOPPED
 
 if TYPE_CHECKING:
     from insulator_detector.ros.node import DetectorNode
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _JOIN_TIMEOUT_S = 2.0
+_RETRY_S = 0.01
 
 
 def main() -> None:
     # A SimpleQueue, because an Event can deadlock when a signal handler sets it.
     exit_statuses: queue.SimpleQueue[int] = queue.SimpleQueue()
     for number in _SIGNALS:
-        signal.signal(number, lambda *_: exit_statuses.put(0))
+        signal.signal(number, lambda *_: exit_statuses.put(STOPPED))
     keep_frame_buffers()
 
     # The slow imports come after the handlers, so that an early signal also exits cleanly.
@@ -74,25 +77,38 @@ def _serve(
 ) -> None:
     from rclpy.executors import SingleThreadedExecutor
 
+    from insulator_detector.pipeline.troubles import explain
+
     try:
         if node.settings.autostart and not node.start():
+            exit_statuses.put(CANNOT_START)
             return
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         # The node's own timer wakes this ten times a second.
         while not stopping.is_set():
-            executor.spin_once()
+            try:
+                executor.spin_once()
+            except Exception as error:
+                # Such as a message whose text is not UTF-8, which rclpy raises on as it takes it.
+                node.callback_failures.note(f"a callback failed: {explain(error)}")
+                stopping.wait(_RETRY_S)
         executor.shutdown()
     finally:
-        # After a signal, its 0 is ahead of this in the queue.
-        exit_statuses.put(1)
+        # Any other status is ahead of this in the queue.
+        exit_statuses.put(CRASHED)
 
 
 def _report_until_exit(node: "DetectorNode", exit_statuses: "queue.SimpleQueue[int]") -> int:
     from insulator_detector.ros.diagnostics import PERIOD_S
 
     while True:
-        node.report()
+        try:
+            node.report()
+        except Exception:
+            # Python's own status for this would tell launch that the configuration is at fault.
+            traceback.print_exc()
+            os._exit(CRASHED)
         try:
             return exit_statuses.get(timeout=PERIOD_S - time.monotonic() % PERIOD_S)
         except queue.Empty:

@@ -11,7 +11,8 @@ from vision_msgs.msg import (
     VisionClass,
 )
 
-from insulator_detector.detection.detections import Detections
+from insulator_detector.frames.frame import Frame
+from insulator_detector.pipeline.processing import FrameResult
 
 
 class DetectionMessages:
@@ -24,15 +25,16 @@ class DetectionMessages:
         self._array = Detection2DArray()
         self._pool: list[Detection2D] = []
 
-    def fill(
-        self, header: Header, found: Detections, class_names: Sequence[str]
-    ) -> Detection2DArray:
+    def fill(self, result: FrameResult, class_names: Sequence[str]) -> Detection2DArray:
+        found, header = result.found, frame_header(result.frame)
         while len(self._pool) < len(found):
             self._pool.append(Detection2D(results=[ObjectHypothesisWithPose()]))
         detections = self._pool[: len(found)]
         rows = found.boxes_xyxy.tolist(), found.scores.tolist(), found.class_ids.tolist()
-        for detection, (x1, y1, x2, y2), score, class_id in zip(detections, *rows, strict=True):
-            detection.header = header
+        for detection, track_id, (x1, y1, x2, y2), score, class_id in zip(
+            detections, result.track_ids, *rows, strict=True
+        ):
+            detection.header, detection.id = header, str(track_id)
             box, hypothesis = detection.bbox, detection.results[0].hypothesis
             centre = box.center.position
             centre.x, centre.y = (x1 + x2) / 2, (y1 + y2) / 2
@@ -40,6 +42,12 @@ class DetectionMessages:
             hypothesis.class_id, hypothesis.score = class_names[class_id], score
         self._array.header, self._array.detections = header, detections
         return self._array
+
+
+def frame_header(frame: Frame) -> Header:
+    header = Header(frame_id=frame.frame_id)
+    header.stamp.sec, header.stamp.nanosec = divmod(frame.stamp_ns, 10**9)
+    return header
 
 
 def label_info(header: Header, thresholds: Mapping[str, float]) -> LabelInfo:

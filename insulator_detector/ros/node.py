@@ -1,4 +1,4 @@
-"""The lifecycle node: camera frames in, detections and diagnostics out."""
+"""The lifecycle node: its transitions, services and parameters."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,14 +11,13 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
+from std_srvs.srv import Trigger
 
 from insulator_detector.errors import InputError
-from insulator_detector.pipeline.health import board_status, camera_status, detector_status
-from insulator_detector.pipeline.live import FrameStatistics, LiveStream
-from insulator_detector.pipeline.processing import Pipeline
+from insulator_detector.pipeline.health import board_status, detector_status
 from insulator_detector.pipeline.settings import DEFINITIONS, Change
-from insulator_detector.pipeline.troubles import explain
-from insulator_detector.ros.camera import Camera
+from insulator_detector.pipeline.troubles import Troubles, explain
+from insulator_detector.ros.configured import Configured
 from insulator_detector.ros.diagnostics import Diagnostics
 from insulator_detector.ros.outputs import Outputs
 from insulator_detector.ros.parameters import declare_settings
@@ -35,18 +34,19 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         super().__init__(NODE_NAME)
         self.settings = declare_settings(self)
         self.has_stuck_thread = False
+        self.callback_failures = Troubles()
         self._state = "unconfigured"
         self._failure: str | None = None
-        self._stream: LiveStream | None = None
-        self._camera: Camera | None = None
-        self._statistics = FrameStatistics()
+        self._configured: Configured | None = None
         self._outputs = Outputs(self)
         self._diagnostics = Diagnostics(self)
         self._board = BoardMonitor(Path(self.settings.sysfs_root))
         self.add_on_set_parameters_callback(self._on_parameters)
         # A steady clock keeps ticking under use_sim_time while nothing publishes /clock.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(_FOLLOW_PERIOD_S, self._follow_camera, clock=steady)
+        self.create_timer(_FOLLOW_PERIOD_S, self._follow, clock=steady)
+        self.create_service(Trigger, "~/start_inspection", self._start_inspection)
+        self.create_service(Trigger, "~/end_inspection", self._end_inspection)
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
@@ -66,24 +66,21 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         """Publish the diagnostics once."""
         # First, so that no figure is older than its stamp.
         stamp = self.get_clock().now()
-        state, camera, statistics = self._state, self._camera, self._statistics
+        state, configured = self._state, self._configured
         # Once, so that the joules per frame follow from the rate beside them.
-        rate_hz = statistics.processed.rate_hz()
+        cameras = configured.cameras if configured else []
+        rate_hz = sum((camera.intake.statistics.processed.rate_hz() for camera in cameras), 0.0)
+        detector = detector_status(
+            self.settings,
+            configured.stream if configured else None,
+            state=state,
+            failures=list(filter(None, [self._failure, *self.callback_failures.recent()])),
+            rate_hz=rate_hz,
+            frames_annotated=self._outputs.frames_annotated,
+        )
         statuses = [
-            detector_status(
-                self.settings,
-                statistics,
-                state=state,
-                failure=self._failure,
-                stream=self._stream,
-                rate_hz=rate_hz,
-                frames_annotated=self._outputs.frames_annotated,
-            ),
-            camera_status(
-                statistics,
-                silence=camera.silence if camera else None,
-                about=dict(camera.describe()) if camera else {},
-            ),
+            detector,
+            *(configured.statuses(detector) if configured else ()),
             board_status(self.settings, self._board.health(), rate_hz),
         ]
         self._diagnostics.publish(stamp, statuses)
@@ -95,31 +92,30 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         self._state, self._failure = "configuring", None
         self.get_logger().info(f"loading {self.settings.model}")
         try:
-            camera = Camera(self, self.settings.image_topic, self._on_frame)
-            pipeline = Pipeline(self.settings)
-            self._outputs.announce(pipeline)
+            self._configured = Configured(self, self.settings, self._outputs)
         except Exception as error:  # rclpy would swallow it unlogged.
             self._state, self._failure = "unconfigured", f"cannot start: {explain(error)}"
             self.get_logger().error(self._failure)
             return TransitionCallbackReturn.FAILURE
-        self._camera, self._statistics = camera, FrameStatistics()
-        publish = partial(self._outputs.publish, pipeline)
-        self._stream = LiveStream(pipeline, self._statistics, publish)
         self._state = "inactive"
         return super().on_configure(state)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self._camera is not None
-        self._camera.open()
-        self._state = "active"
-        self.get_logger().info(f"active, waiting for frames on {self._camera.topic}")
+        assert self._configured is not None
+        try:
+            self._configured.activate()
+        except Exception as error:
+            self._failure = f"cannot start: {explain(error)}"
+            self.get_logger().error(self._failure)
+            return TransitionCallbackReturn.FAILURE
+        self._state, self._failure = "active", None
+        self.get_logger().info(f"active, waiting for frames on {self._configured.topics}")
         return super().on_activate(state)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self._camera is not None and self._stream is not None
+        assert self._configured is not None
+        self._configured.deactivate()
         self._state = "inactive"
-        self._camera.close()
-        self._stream.worker.drop_waiting()
         self.get_logger().info("inactive")
         return super().on_deactivate(state)
 
@@ -138,12 +134,13 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         return super().on_error(state)
 
     def _release(self, state: str) -> None:
-        self._state = state
-        if self._camera is not None:
-            self._camera.close()
-        if self._stream is not None and not self._stream.worker.close():
-            self.has_stuck_thread = True
-        self._camera = self._stream = None
+        configured, self._state = self._configured, state
+        try:
+            if configured is not None and not configured.close():
+                self.has_stuck_thread = True
+        finally:
+            # A node that has shut down keeps its figures for the last report.
+            self._configured = configured if state == "finalized" else None
 
     def _change_state(self, change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
         try:
@@ -154,13 +151,23 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
             response.success = False
             return response
 
-    def _follow_camera(self) -> None:
-        if self._state == "active" and self._camera is not None:
-            self._camera.follow(self.settings.frame_timeout_s)
+    def _follow(self) -> None:
+        if self._configured is not None and self._state != "finalized":
+            self._configured.follow()
 
-    def _on_frame(self, message: Any) -> None:
-        if self._state == "active" and self._stream is not None:
-            self._stream.submit(message, self.get_clock().now().nanoseconds)
+    def _start_inspection(self, request: Any, response: Any) -> Any:
+        if self._configured is None or self._state != "active":
+            return Trigger.Response(message=f"the node is {self._state}; activate it first")
+        self._configured.inspections.end()
+        self._configured.inspections.start()
+        return Trigger.Response(success=True, message=str(self._configured.inspections.folder))
+
+    def _end_inspection(self, request: Any, response: Any) -> Any:
+        if self._configured is None or (folder := self._configured.inspections.folder) is None:
+            return Trigger.Response(message="no inspection is open; call start_inspection")
+        if error := self._configured.inspections.end():
+            return Trigger.Response(message=f"{folder} is incomplete: {error}")
+        return Trigger.Response(success=True, message=str(folder))
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         changes = {
@@ -170,7 +177,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         }
         try:
             settings = dataclasses.replace(self.settings, **changes)
-            if self._stream is not None and settings != self.settings:
+            if self._configured is not None and settings != self.settings:
                 for name in changes:
                     differs = getattr(settings, name) != getattr(self.settings, name)
                     if differs and DEFINITIONS[name].change is not Change.LIVE:
@@ -178,8 +185,8 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
                             f"{name} changes only while the node is unconfigured; "
                             "deactivate and clean it up first, or restart it"
                         )
-                self._stream.pipeline.apply(settings)
-                self._outputs.announce(self._stream.pipeline)
+                self._configured.pipeline.apply(settings)
+                self._outputs.announce(self._configured.pipeline)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings

@@ -14,7 +14,7 @@ from insulator_detector.telemetry.thermal import ThermalReading, ThermalSensors
 from insulator_detector.telemetry.timing import RATE_WINDOW_S
 
 _PERIOD_S = 0.5
-_HUNG_AFTER_S = 2.0
+_HUNG_AFTER_S = 1.5
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
 import threading
+from copy import copy
 from types import SimpleNamespace
 
 import pytest
 
 from insulator_detector.pipeline import health
 from insulator_detector.pipeline.health import Level
-from insulator_detector.pipeline.live import FrameStatistics, LiveStream
+from insulator_detector.pipeline.intake import FrameStatistics
+from insulator_detector.pipeline.live import LiveStream
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.telemetry.board import BoardHealth
 from insulator_detector.telemetry.thermal import ThermalReading
 
 FRAME = SimpleNamespace(
-    header=SimpleNamespace(stamp=SimpleNamespace(sec=1, nanosec=0)),
+    header=SimpleNamespace(stamp=SimpleNamespace(sec=1, nanosec=0), frame_id=""),
     width=1,
     height=1,
     encoding="mono8",
@@ -22,56 +24,47 @@ FRAME = SimpleNamespace(
 )
 
 
-@pytest.fixture(scope="module")
-def pipeline(probe_model):
-    return Pipeline(Settings(model=str(probe_model), backend="onnxruntime"))
-
-
-def active_status(stream, statistics, **settings):
+def active_status(stream, **settings):
     return health.detector_status(
-        Settings(**settings),
-        statistics,
-        state="active",
-        failure=None,
-        stream=stream,
-        rate_hz=0,
-        frames_annotated=0,
+        Settings(**settings), stream, state="active", failures=[], rate_hz=0, frames_annotated=0
     )
 
 
-def test_a_stall_is_an_error_and_the_drops_behind_it_a_warning(pipeline, monkeypatch):
-    statistics, meeting = FrameStatistics(), threading.Barrier(2)
-    stream = LiveStream(pipeline, statistics, lambda result: (meeting.wait(), meeting.wait()))
-    stream.submit(FRAME, 10**9 + 7_000_000)
+def test_a_stall_is_an_error_and_the_drops_behind_it_a_warning(probe_model, monkeypatch):
+    pipeline = Pipeline(Settings(model=str(probe_model), backend="onnxruntime"))
+    meeting = threading.Barrier(2)
+    stream = LiveStream(pipeline, lambda *_: (meeting.wait(), meeting.wait()), 0)
+    (intake,) = stream.intakes.values()
+    intake.receive([FRAME], 10**9 + 7_000_000)
     meeting.wait()
-    for _ in range(9):
-        stream.submit(FRAME, 10**9)
+    for _ in range(3):
+        intake.receive([copy(FRAME) for _ in range(3)], 10**9)
     stream.worker.drop_waiting()
-    monkeypatch.setattr(health, "_STALLED_AFTER_S", 0)
-    stall, drops = active_status(stream, statistics).problems
+    monkeypatch.setattr(health, "STALLED_AFTER_S", 0)
+    stall, drops = active_status(stream).problems
     assert (stall.level, drops.level) == (Level.ERROR, Level.WARN)
     assert "stays stuck" in stall.text
     assert "frames are dropped" in drops.text
 
     meeting.wait()
     assert stream.worker.close()
-    status = active_status(stream, statistics, dropped_warn_percent=100, latency_warn_ms=60_000)
+    status = active_status(stream, dropped_warn_percent=100, latency_warn_ms=60_000)
     values = status.values
     assert status.level is Level.OK
     assert [values[f"frames_{n}"] for n in ("received", "processed", "dropped")] == [10, 1, 9]
     assert values["stamp_latency_p50_ms"] == pytest.approx(values["latency_p50_ms"] + 7)
 
-    statistics.latency.add(1000)
-    slow = active_status(stream, statistics, dropped_warn_percent=100)
+    stream.timings.latency.add(100_000)
+    slow = active_status(stream, dropped_warn_percent=100)
     assert (slow.level, "above latency_warn_ms" in slow.message) == (Level.WARN, True)
 
 
 def test_rejecting_some_frames_warns_and_rejecting_all_is_an_error():
     statistics = FrameStatistics()
     statistics.bad_frames.note("it is cut short")
-    assert health.camera_status(statistics, silence=None, about={}).level is Level.ERROR
+    assert health.camera_status("a", statistics, silence=None, about={}).level is Level.ERROR
     statistics.processed.add()
-    assert health.camera_status(statistics, silence=None, about={}).level is Level.WARN
+    assert health.camera_status("a", statistics, silence=None, about={}).level is Level.WARN
 
 
 @pytest.mark.parametrize(

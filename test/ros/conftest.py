@@ -52,7 +52,9 @@ class Bench:
         self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
         self._log = folder / "node.log"
         arguments = ["--params-file", CONFIG_DIR / config, "-r", f"__ns:={self.namespace}"]
-        for name, value in {"sysfs_root": folder / "no_sensors", **parameters}.items():
+        own = {"sysfs_root": folder / "no_sensors", "inspections_dir": folder / "inspections"}
+        self.parameters = own | parameters
+        for name, value in self.parameters.items():
             arguments += [] if value is None else ["-p", f"{name}:={value}"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -74,7 +76,9 @@ class Bench:
                     stamp_s=message.header.stamp.sec + message.header.stamp.nanosec / 1e9,
                     levels={name: ord(status.level) for name, status in statuses.items()},
                     messages={name: status.message for name, status in statuses.items()},
-                    values={pair.key: pair.value for s in message.status for pair in s.values},
+                    # The detector's come last, as each of several cameras repeats some keys.
+                    values={p.key: p.value for s in reversed(message.status) for p in s.values},
+                    by_status={n: {p.key: p.value for p in s.values} for n, s in statuses.items()},
                 )
             )
 
@@ -113,7 +117,10 @@ class Bench:
         from sensor_msgs.msg import Image
 
         fields = {"encoding": "bgr8", "step": 3 * width, **fields}
-        data = array.array("B", fields.pop("data", bytes(bgr) * width * height))
+        pixels = bytearray(bytes(bgr) * width * height)
+        # As a sensor's noise would, this tells it from a frozen picture.
+        pixels[:3] = (next(_numbers) % 2**24).to_bytes(3, "little") if pixels else b""
+        data = array.array("B", fields.pop("data", pixels))
         return self.stamped(Image(width=width, height=height, data=data, **fields))
 
     def compressed(self, data, format):

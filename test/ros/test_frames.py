@@ -16,12 +16,12 @@ HOLDING_NODE = """
 import pathlib, time
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.ros.main import main
-def holding(self, message, process=Pipeline.process):
-    if (hold := pathlib.Path(message.header.frame_id)).is_absolute():
+def holding(self, frame, process=Pipeline.process):
+    if (hold := pathlib.Path(frame.frame_id)).is_absolute():
         hold.touch()
         while hold.exists():
             time.sleep(0.01)
-    return process(self, message)
+    return process(self, frame)
 Pipeline.process = holding
 main()
 """
@@ -111,7 +111,7 @@ def test_odd_stamps_warn_and_lose_no_frame(bench, camera):
 @pytest.mark.parametrize(
     ("fields", "status", "cause"),
     [
-        ({"encoding": "h264"}, "camera", "'h264' is not supported"),
+        ({"encoding": "32FC1"}, "camera", "'32FC1' is not supported"),
         ({"data": b"cut"}, "camera", "holds 3"),
         ({"width": 0, "height": 0}, "camera", "is empty"),
         ({"bgr": (13, 13, 13)}, "detector", "NaN"),

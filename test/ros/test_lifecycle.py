@@ -9,7 +9,7 @@ SLOW_BUILD = """
 import time
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.ros.main import main
-Pipeline.__init__ = lambda self, settings: time.sleep(3600)
+Pipeline.__init__ = lambda *_, **__: time.sleep(3600)
 main()
 """
 
