@@ -79,7 +79,9 @@ class Inspections:
 
     def _open(self, folder: Path, *, resume: bool) -> None:
         self._restart_blind_stretches()
-        self._stream.pipeline.start_inspection(folder, resume=resume, source=self._source)
+        pipeline = self._stream.pipeline
+        synthetic = pipeline.settings.synthetic
+        pipeline.start_inspection(folder, resume=resume, source=self._source, synthetic=synthetic)
         self.folder, self._is_marked = folder, False
         self.mark()
 

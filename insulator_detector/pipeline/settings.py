@@ -103,6 +103,9 @@ class Settings:
     auto_inspect: bool = _setting(
         True, "Start an inspection on activation, unless follow_arming is set.", Change.UNCONFIGURED
     )
+    synthetic: bool = _setting(
+        False, "Mark inspections as made from rendered frames.", Change.UNCONFIGURED
+    )
     run_id: str = _setting(
         "",
         "A node carries on the inspection that one with the same run_id left open. "
