@@ -5,8 +5,13 @@ from typing import Annotated
 
 import typer
 
-from insulator_detector.cli.options import DEFAULT_MODEL, BackendOption, JsonOption, print_json
-from insulator_detector.errors import InputError
+from insulator_detector.cli.options import (
+    DEFAULT_MODEL,
+    BackendOption,
+    JsonOption,
+    print_json,
+    renaming,
+)
 
 _PHOTOS, _THRESHOLDS, _OUTPUT = "Photos and classes", "Thresholds", "Output"
 
@@ -73,11 +78,6 @@ def evaluate(
     from insulator_detector.cli.accuracy_tables import print_evaluation
     from insulator_detector.evaluation import evaluate as evaluation
 
-    for pair in rename or ():
-        if "=" not in pair:
-            raise InputError(
-                f"--rename {pair} names no new class; write OLD=NEW, or OLD= to drop it"
-            )
     request = evaluation.Request(
         data=data,
         model=model,
@@ -87,7 +87,7 @@ def evaluate(
         healthy=healthy or (),
         healthy_split=healthy_split,
         classes=classes or (),
-        rename=dict(pair.rsplit("=", 1) for pair in rename or ()),
+        rename=renaming(rename),
         conditions=condition or (),
         first_category_id=first_category_id,
         false_alarm_rate=false_alarm_rate,

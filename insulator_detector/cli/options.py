@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from insulator_detector.errors import InputError
+
 if TYPE_CHECKING:
     from insulator_detector.pipeline.settings import Settings
 
@@ -51,6 +53,16 @@ def settings_from(
     from insulator_detector.pipeline.parameter_files import gather_settings
 
     return gather_settings(assignments or (), params, **options)
+
+
+def renaming(pairs: list[str] | None) -> dict[str, str]:
+    """The new name of each class that `--rename` gives one."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(
+                f"--rename {pair} names no new class; write OLD=NEW, or OLD= to drop it"
+            )
+    return dict(pair.rsplit("=", 1) for pair in pairs or ())
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from insulator_detector.detection.detections import Detections
 from insulator_detector.errors import InputError
 
-WORLD_TOPIC = "/ground_truth/world"
+TRUTH_TOPICS = "/ground_truth"
+WORLD_TOPIC = f"{TRUTH_TOPICS}/world"
 """std_msgs/String: one `Truth` as JSON."""
 BOXES_TOPIC = "/ground_truth/{camera}"
 """vision_msgs/Detection2DArray: a `TrueFrame` for each frame, with the frame's header."""
