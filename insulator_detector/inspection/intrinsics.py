@@ -6,9 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-_FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _SAME_ASPECT = 0.01
 
 
@@ -49,13 +47,8 @@ class Intrinsics:
 
     @staticmethod
     def from_field_of_view(width: int, height: int, horizontal_deg: float) -> "Intrinsics":
-        return _nominal(width, height, width / 2 / math.tan(math.radians(horizontal_deg) / 2))
-
-    @staticmethod
-    def from_focal_length_35mm(width: int, height: int, focal_mm: float) -> "Intrinsics":
-        """From EXIF's FocalLengthIn35mmFilm, which is defined on the diagonal."""
-        focal_px = focal_mm * math.hypot(width, height) / _FULL_FRAME_DIAGONAL_MM
-        return _nominal(width, height, focal_px)
+        focal = width / 2 / math.tan(math.radians(horizontal_deg) / 2)
+        return Intrinsics(width, height, focal, focal, width / 2, height / 2, focal_doubt=0.03)
 
     def sized(self, width: int, height: int) -> "Intrinsics | None":
         """For a scaled stream. None for another shape, since nobody says what was cropped."""
@@ -67,17 +60,12 @@ class Intrinsics:
         scaled = self.fx * x, self.fy * y, self.cx * x, self.cy * y
         return Intrinsics(width, height, *scaled, self.distortion, self.fisheye, self.focal_doubt)
 
-    def directions(self, pixels_xy: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Unit vectors in the camera's forward-left-up axes, for (n, 2) pixels."""
-        flat = (pixels_xy - (self.cx, self.cy)) / (self.fx, self.fy)
-        if self.distortion and len(flat):
+    def direction(self, x_px: float, y_px: float) -> tuple[float, float, float]:
+        """A pixel's unit vector in the camera's forward-left-up axes."""
+        right, down = (x_px - self.cx) / self.fx, (y_px - self.cy) / self.fy
+        if self.distortion:
             undistort: Any = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
-            flat = undistort(flat[:, None], np.eye(3), np.array(self.distortion))[:, 0]
-        rays = np.ones((len(flat), 3))
-        rays[:, 1:] = -flat
-        rays /= np.sqrt((rays * rays).sum(axis=1, keepdims=True))
-        return rays
-
-
-def _nominal(width: int, height: int, focal_px: float) -> Intrinsics:
-    return Intrinsics(width, height, focal_px, focal_px, width / 2, height / 2, focal_doubt=0.03)
+            flat = undistort(np.array([[[right, down]]]), np.eye(3), np.array(self.distortion))
+            right, down = flat.ravel().tolist()
+        length = math.hypot(1, right, down)
+        return 1 / length, -right / length, -down / length

@@ -12,8 +12,19 @@ Method = Literal["triangulated", "rangefinder", "vehicle"]
 
 
 @dataclass(frozen=True)
+class Milepost:
+    """What the odometer said at one moment, and the kilometre that this stands for."""
+
+    stamp_ns: int
+    travel_m: float
+    kilometre: float
+    speed_m_s: float = 0.0
+    doubt_m: float = 0.0
+
+
+@dataclass(frozen=True)
 class Inspection:
-    """The header, written first and again at the end."""
+    """The header, written first, and again when it changes."""
 
     id: str
     """Short and unique among inspections. `f"{id}-{string.id}"` names a string for good."""
@@ -35,6 +46,9 @@ class Inspection:
     started_utc_ns: int | None = None
     ended: bool = False
     """False in a finished file means that the inspection was cut off."""
+    last_stamp_ns: int | None = None
+    """How far a live inspection got, for the node that carries it on after a kill."""
+    milepost: Milepost | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Position:
     """From the camera at its nearest, where that was measured."""
     reason: str = ""
     """Why only the vehicle's position is known."""
+    vertical_uncertainty_m: float | None = None
 
 
 @dataclass(frozen=True)

@@ -24,15 +24,26 @@ class Blindness:
     def __init__(self) -> None:
         self._rows: NDArray[np.uint8] | None = None
         self._changed_ns = 0
-        self._repeats = 0
+        self.repeats = 0
+        """How often the latest picture has come again."""
+        self.since_ns = 0
+        """When the reason that was last given began to hold."""
+        self._reason: str | None = None
 
     def reason(self, frame: Frame) -> str | None:
         """Why this frame shows nothing new, and what to do about it, or None."""
+        reason = self._judge(frame)
+        if reason != self._reason or frame.stamp_ns < self.since_ns:
+            began = reason == FROZEN and self._changed_ns <= frame.stamp_ns
+            self._reason, self.since_ns = reason, self._changed_ns if began else frame.stamp_ns
+        return reason
+
+    def _judge(self, frame: Frame) -> str | None:
         rows = frame.image[:: max(len(frame.image) // _ROWS, 1)].copy()
         if self._rows is not None and np.array_equal(rows, self._rows):
-            self._repeats += 1
+            self.repeats += 1
         else:
-            self._rows, self._changed_ns, self._repeats = rows, frame.stamp_ns, 0
+            self._rows, self._changed_ns, self.repeats = rows, frame.stamp_ns, 0
         # A share and not the extreme, so that hot pixels and a burnt-in clock do not hide it.
         if np.count_nonzero(rows > _DARK_LEVEL) < rows.size // 200:
             return DARK
@@ -40,6 +51,6 @@ class Blindness:
             return BRIGHT
         # A driver that hangs may repeat its stamp too, and then only the count can tell.
         lasted_ns = frame.stamp_ns - self._changed_ns
-        if self._repeats >= (3 if lasted_ns >= _FROZEN_AFTER_NS else _FROZEN_AFTER_FRAMES):
+        if self.repeats >= (3 if lasted_ns >= _FROZEN_AFTER_NS else _FROZEN_AFTER_FRAMES):
             return FROZEN
         return None

@@ -1,0 +1,265 @@
+"""Which box of this frame is which object of the last: strings first, then their defects."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insulator_detector.detection.boxes import box_ious
+from insulator_detector.detection.detections import Detections, ObjectClass, View
+from insulator_detector.inspection.association import associate, string_under
+from insulator_detector.inspection.records import Box
+from insulator_detector.inspection.tracks import Axis, Cuts, Track
+
+COAST_S = 1.5
+"""A track ends this long after its last sighting, if looks have missed it or it left the frame."""
+UNLOOKED_COAST_S = 6.0
+_EDGE_SHARE = 0.003
+_SAME_ZOOM = 0.7
+_CONFIRM_S = 0.06
+_MISS_WEIGHT = 0.5
+# These are shares of the frame's long side, so that they hold at any resolution.
+_FIRST_SPEED = 0.2
+_ACCELERATION = 0.08
+_JOLT = 0.01
+_UNMEASURED_JOLT = 0.1
+
+
+class Tracker:
+    """Follows one camera's video. Two boxes of one frame never share a track."""
+
+    def __init__(
+        self, classes: Sequence[ObjectClass], ids: Iterator[int], size: tuple[int, int]
+    ) -> None:
+        self._is_defect = [each.role == "defect" for each in classes]
+        self._has_assets = not all(self._is_defect)
+        self._ids = ids
+        self.size = size
+        self.tracks: list[Track] = []
+        self.now_s = 0.0
+
+    def advance(self, step_s: float, shift: tuple[float, float] | None) -> None:
+        """Move every track to the time of the next frame, which the camera's turn shifted."""
+        self.now_s += step_s
+        side = max(self.size)
+        jolt = ((_JOLT if shift else _UNMEASURED_JOLT) * side) ** 2 * step_s
+        right, down = shift or (0.0, 0.0)
+        # A turn moves the picture's edges more than its middle, and near things more than far.
+        jolt += 0.08**2 * (right**2 + down**2)
+        acceleration = (_ACCELERATION * side) ** 2
+        for track in self.tracks:
+            track.x.predict(step_s, right, jolt, acceleration)
+            track.y.predict(step_s, down, jolt, acceleration)
+
+    def waited_s(self, boxes: NDArray[np.float32]) -> NDArray[np.float64]:
+        """For `Budget`. A string with an undecided defect counts as having waited longer."""
+        strings = [track for track in self.tracks if not track.is_defect]
+        if not strings:
+            return np.full(len(boxes), np.inf)
+        undecided = {t.string for t in self.tracks if t.support > 0 and not t.confirmed}
+        waits_s = [(self.now_s - t.cropped_s) * (4 if t in undecided else 1) for t in strings]
+        ious = box_ious(boxes, np.array([track.box for track in strings]))
+        # What scores too low for a track is cropped too, but must not starve those that have one.
+        untracked_s = np.inf if len(strings) < 2 else 0.25
+        return np.where(ious.max(axis=1) > 0.2, np.take(waits_s, ious.argmax(axis=1)), untracked_s)
+
+    def update(self, found: Detections, confirm_frames: int, still: bool) -> list[Track]:
+        """The track of each box."""
+        boxes: list[Box] = [tuple(box) for box in found.boxes_xyxy.tolist()]
+        class_ids = found.class_ids.tolist()
+        cuts = [self._cuts(box) for box in boxes]
+        seen: dict[int, Track] = {}
+        for defects in (False, True):
+            picked = [n for n, c in enumerate(class_ids) if self._is_defect[c] == defects]
+            tracks = [track for track in self.tracks if track.is_defect == defects]
+            if defects:
+                for track in tracks:
+                    self._carry(track)
+            pairs, offset = associate(
+                tracks, [boxes[n] for n in picked], [class_ids[n] for n in picked], self.size
+            )
+            moved = {}
+            for index, track in pairs.items():
+                n = picked[index]
+                seen[n], moved[track] = track, _correct(track, boxes[n], cuts[n], offset)
+            if not defects:
+                self._follow(moved)
+            for n in picked:
+                if n not in seen:
+                    seen[n] = self._begin(class_ids[n], boxes[n], cuts[n], list(moved))
+
+        ordered = [seen[n] for n in range(len(boxes))]
+        for track, box, cut, score in zip(ordered, boxes, cuts, found.scores.tolist(), strict=True):
+            track.seen_s, track.cuts, track.misses, track.changed = self.now_s, cut, 0, True
+            track.frames += 1
+            track.score = max(track.score, score)
+            track.least_zoom = min(track.least_zoom, zoom_on(box, found.views))
+        self._count_looks(found.views)
+        self._tie(ordered, boxes, confirm_frames, still)
+        return ordered
+
+    def retire(self) -> list[Track]:
+        """Take out the tracks that have ended. A defect lasts as long as its string."""
+        over = {track for track in self.tracks if self._lost(track)}
+        if not over:
+            return []
+        live = set(self.tracks) - over
+        ended = [t for t in self.tracks if t in over and t.string not in live]
+        self.tracks = [t for t in self.tracks if t in live or t.string in live]
+        return ended
+
+    def _lost(self, track: Track) -> bool:
+        unseen_s = self.now_s - track.seen_s
+        if unseen_s <= COAST_S:
+            return False
+        return unseen_s > UNLOOKED_COAST_S or track.misses >= 2 or not self._in_frame(track)
+
+    def _in_frame(self, track: Track) -> bool:
+        return 0 <= track.x.centre <= self.size[0] and 0 <= track.y.centre <= self.size[1]
+
+    def _cuts(self, box: Box) -> Cuts:
+        width, height = self.size
+        edge = _EDGE_SHARE * max(width, height)
+        return box[0] < edge, box[1] < edge, box[2] > width - edge, box[3] > height - edge
+
+    def _begin(self, class_id: int, box: Box, cuts: Cuts, matched: list[Track]) -> Track:
+        near = _nearest(matched, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
+        variance = (_FIRST_SPEED * max(self.size) * (0.5 if near else 1)) ** 2
+        x = Axis(box[0], box[2], near.x.speed if near else 0.0, variance)
+        y = Axis(box[1], box[3], near.y.speed if near else 0.0, variance)
+        is_defect, now_s = self._is_defect[class_id], self.now_s
+        track = Track(next(self._ids), class_id, is_defect, x, y, cuts, now_s, now_s, math.inf)
+        self.tracks.append(track)
+        return track
+
+    def _follow(self, moved: dict[Track, tuple[tuple[float, float], ...]]) -> None:
+        """Strings that were not found move as their nearest neighbour did."""
+        for track in self.tracks if moved else ():
+            if track not in moved and not track.is_defect:
+                near = _nearest(list(moved), track.x.centre, track.y.centre)
+                assert near
+                for axis, its, (shift, speed) in zip(
+                    (track.x, track.y), (near.x, near.y), moved[near], strict=True
+                ):
+                    axis.centre += shift
+                    axis.speed += speed
+                    # Only the parallax between the two is left in doubt.
+                    apart = math.hypot(
+                        track.x.centre - near.x.centre, track.y.centre - near.y.centre
+                    )
+                    unseen_s = self.now_s - track.seen_s
+                    _tighten(
+                        axis, its.pp + (0.03 * max(self.size) + 0.1 * apart) ** 2 * unseen_s**2
+                    )
+
+    def _carry(self, defect: Track) -> None:
+        """Put a defect where it was on its string, if the string is better known than it is."""
+        string = defect.string
+        if string is None or defect.anchor is None:
+            return
+        box, then, cut_then = defect.anchor
+        now = string.box
+        for low, axis, its in ((0, defect.x, string.x), (1, defect.y, string.y)):
+            edges = [e for e in (low, low + 2) if not (cut_then[e] or string.cuts[e])]
+            centre = (box[low] + box[low + 2]) / 2
+            if len(edges) == 2:
+                scale = its.size / max(then[low + 2] - then[low], 1.0)
+                centre = now[low] + (centre - then[low]) * scale
+            elif edges:
+                centre += now[edges[0]] - then[edges[0]]
+            variance = its.pp + its.noise
+            if edges and variance < axis.pp:
+                axis.centre, axis.speed = centre, its.speed
+                _tighten(axis, variance)
+
+    def _count_looks(self, views: Sequence[View]) -> None:
+        for track in self.tracks:
+            if not self._in_frame(track):
+                continue
+            zoom = zoom_on(track.box, views)
+            if views and zoom > 1.2 * max(views[0].zoom, _search_zoom(track, views)):
+                track.cropped_s = self.now_s
+            if track.seen_s != self.now_s and zoom >= _SAME_ZOOM * track.least_zoom:
+                track.misses += 1
+                track.all_misses += 1
+                track.support = max(track.support - _MISS_WEIGHT, 0.0)
+
+    def _tie(self, seen: list[Track], boxes: list[Box], confirm_frames: int, still: bool) -> None:
+        defects = [(t, box) for t, box in zip(seen, boxes, strict=True) if t.is_defect]
+        if not defects:
+            return
+        strings = [t for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5]
+        under = string_under([box for _, box in defects], [track.box for track in strings])
+        for (defect, box), index in zip(defects, under, strict=True):
+            if index is not None:
+                votes = defect.votes
+                # Strings that have ended give way, so that a defect is carried by a live one.
+                for gone in [t for t in votes if self.now_s - t.seen_s > COAST_S]:
+                    del votes[gone]
+                votes[strings[index]] = votes.get(strings[index], 0) + 1
+                defect.string = max(votes, key=votes.__getitem__)
+                defect.string.has_defect = True
+            string = defect.string
+            if string and string.seen_s == self.now_s:
+                defect.anchor = box, string.box, string.cuts
+            elif defect.anchor and string and self.now_s - string.seen_s > 0.5:
+                defect.anchor = None
+            defect.support += 1
+            # What is found away from any string is more often steelwork, so it takes longer.
+            needed = confirm_frames * (2 if self._has_assets and string is None else 1)
+            lasted = confirm_frames == 1 or self.now_s - defect.born_s >= _CONFIRM_S
+            defect.confirmed |= still or (lasted and defect.support >= needed)
+
+
+def zoom_on(box: Box, views: Sequence[View]) -> float:
+    """The zoom at which all of a box was looked at, in one view or several."""
+    if len(views) < 2:
+        return views[0].zoom if views else 1.0
+    x1, y1, x2, y2 = box
+    zooms = []
+    for share in (0.2, 0.5, 0.8):
+        x, y = x1 + share * (x2 - x1), y1 + share * (y2 - y1)
+        zoom = views[0].zoom
+        for view in views:
+            left, top, right, bottom = view.box_xyxy
+            if view.zoom > zoom and left <= x <= right and top <= y <= bottom:
+                zoom = view.zoom
+        zooms.append(zoom)
+    return min(zooms)
+
+
+def _search_zoom(track: Track, views: Sequence[View]) -> float:
+    """The zoom of the search tiles, which are a large part of the frame and no crop of a string."""
+    _, _, width, height = views[0].box_xyxy
+    extent = 2 * max(track.x.size, track.y.size)
+    wide = [
+        view.zoom
+        for view in views
+        if view.box_xyxy[2] - view.box_xyxy[0] > max(width / 3.1, extent)
+        and view.box_xyxy[3] - view.box_xyxy[1] > height / 3.1
+    ]
+    return max(wide, default=0.0)
+
+
+def _correct(
+    track: Track, box: Box, cuts: Cuts, offset: tuple[float, float]
+) -> tuple[tuple[float, float], ...]:
+    changes = []
+    for low, axis in enumerate((track.x, track.y)):
+        # The offset is common to all boxes, so it is no doubt about this one.
+        axis.pp += offset[low] ** 2 / 4
+        cut_low, cut_high = (cuts[edge] or track.cuts[edge] for edge in (low, low + 2))
+        changes.append(axis.correct(box[low], box[low + 2], cut_low, cut_high))
+    return tuple(changes)
+
+
+def _tighten(axis: Axis, variance: float) -> None:
+    if variance < axis.pp:
+        axis.pv *= variance / axis.pp
+        axis.vv *= math.sqrt(variance / axis.pp)
+        axis.pp = variance
+
+
+def _nearest(tracks: list[Track], x: float, y: float) -> Track | None:
+    return min(tracks, key=lambda t: abs(t.x.centre - x) + abs(t.y.centre - y), default=None)

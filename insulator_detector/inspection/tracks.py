@@ -1,0 +1,127 @@
+"""One object followed through a camera's frames: where it is, and what was seen of it."""
+
+from dataclasses import dataclass, field
+
+from insulator_detector.inspection.evidence import Shot
+from insulator_detector.inspection.geolocation import Ray
+from insulator_detector.inspection.records import Box, RailPlace
+
+Cuts = tuple[bool, bool, bool, bool]
+"""Which edges of a box are the frame's and not the object's."""
+
+_MAX_RAYS = 16
+
+
+class Axis:
+    """A Kalman filter of a box's centre and speed along one axis, in pixels and seconds."""
+
+    __slots__ = ("centre", "pp", "pv", "size", "speed", "vv")
+
+    def __init__(self, low: float, high: float, speed: float, speed_variance: float) -> None:
+        self.centre, self.size, self.speed = (low + high) / 2, max(high - low, 1.0), speed
+        self.pp, self.pv, self.vv = self.noise, 0.0, speed_variance
+
+    @property
+    def noise(self) -> float:
+        """The variance of a detected centre."""
+        return (1 + 0.03 * self.size) ** 2
+
+    def predict(self, step_s: float, shift: float, jolt: float, acceleration: float) -> None:
+        self.centre += shift + self.speed * step_s
+        self.pp += step_s * (2 * self.pv + step_s * (self.vv + acceleration * step_s / 3)) + jolt
+        self.pv += step_s * (self.vv + acceleration * step_s / 2)
+        self.vv += acceleration * step_s
+
+    def correct(
+        self, low: float, high: float, cut_low: bool, cut_high: bool
+    ) -> tuple[float, float]:
+        """Give the changes of centre and speed. An edge that the frame cuts shows no motion."""
+        at_low, at_high = low - self.centre + self.size / 2, high - self.centre - self.size / 2
+        miss = (at_low + at_high) / 2
+        if cut_low or cut_high:
+            miss = 0.0 if cut_low and cut_high else at_high if cut_low else at_low
+        gain, speed_gain = self.pp / (self.pp + self.noise), self.pv / (self.pp + self.noise)
+        self.speed += speed_gain * miss
+        self.vv -= speed_gain * self.pv
+        self.pv *= 1 - gain
+        self.pp *= 1 - gain
+        if cut_low or cut_high:
+            self.centre, self.size = (low + high) / 2, max(high - low, 1.0)
+        else:
+            self.centre += gain * miss
+            self.size += max(gain, 0.5) * (max(high - low, 1.0) - self.size)
+        return gain * miss, speed_gain * miss
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    class_id: int
+    is_defect: bool
+    x: Axis
+    y: Axis
+    cuts: Cuts
+    seen_s: float
+    """On the tracker's own clock, which never stands still or runs back."""
+    born_s: float
+    least_zoom: float
+    """The widest view in which it was found. Wider views say nothing about it."""
+    frames: int = 0
+    misses: int = 0
+    """Looks that should have found it, since the last that did."""
+    all_misses: int = 0
+    cropped_s: float = float("-inf")
+    score: float = 0.0
+    support: float = 0.0
+    """Rises with each sighting of a defect, and falls with each miss."""
+    confirmed: bool = False
+    string: "Track | None" = None
+    votes: dict["Track", int] = field(default_factory=dict)
+    anchor: tuple[Box, Box, Cuts] | None = None
+    """A defect's box and its string's, when both were last seen."""
+    has_defect: bool = False
+
+    first_stamp_ns: int = 0
+    last_stamp_ns: int = 0
+    utc_ns: int | None = None
+    local_time: str = ""
+    rays: list[Ray] = field(default_factory=list)
+    ray_slot: int = -1
+    ray_gap_s: float = 0.0
+    ray_s: float = float("-inf")
+    judged_s: float = float("-inf")
+    merit: float = -1.0
+    shot: Shot | None = None
+    """Its best view, until that is handed to the writer."""
+    best_view: tuple[int, tuple[float, float] | None] = (0, None)
+    """When that view was exposed, and the railway's kilometre there."""
+    rail: RailPlace | None = None
+    along_string: float | None = None
+    examined: bool = False
+    size_px: float = 0.0
+    sharpness: float = 0.0
+    changed: bool = True
+    saved_s: float | None = None
+
+    @property
+    def box(self) -> Box:
+        x, y = self.x, self.y
+        half_x, half_y = x.size / 2, y.size / 2
+        return x.centre - half_x, y.centre - half_y, x.centre + half_x, y.centre + half_y
+
+    def add_ray(self, ray: Ray, now_s: float) -> None:
+        """Keep a few rays over the whole track, however long it lasts, and always the latest."""
+        rays = self.rays
+        if rays and rays[-1].cut != ray.cut:
+            # Cut boxes give only the vehicle's position, which whole ones give too.
+            if ray.cut:
+                return
+            rays.clear()
+        if len(rays) > 1 and now_s - self.ray_s < self.ray_gap_s:
+            rays[-1] = ray
+            return
+        self.ray_s = now_s
+        rays.append(ray)
+        if len(rays) > _MAX_RAYS:
+            rays[:] = rays[::2]
+            self.ray_gap_s = min(2 * (now_s - self.born_s) / _MAX_RAYS, 30.0)

@@ -1,0 +1,268 @@
+"""One camera's share of an inspection: its tracks, the best view of each, and their drafts."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from insulator_detector.detection.detections import Detections, ObjectClass
+from insulator_detector.frames.frame import Frame
+from insulator_detector.inspection.drafts import Draft
+from insulator_detector.inspection.evidence import Shot, sharpness
+from insulator_detector.inspection.geolocation import Ray, Viewpoint
+from insulator_detector.inspection.intrinsics import Intrinsics
+from insulator_detector.inspection.motion import PictureShift, turn_shift
+from insulator_detector.inspection.records import Box, Finding, String
+from insulator_detector.inspection.tracker import Tracker, zoom_on
+from insulator_detector.inspection.tracks import Track
+from insulator_detector.inspection.vehicle import Vehicle
+
+GAP_S = 2.5
+"""After a longer gap between frames, nothing is taken to be the same object."""
+SAVE_EVERY_S = 2.0
+_BACK_S = 0.5
+_RAY_EVERY_S = 0.2
+_POSE_AFTER_S = 0.6
+_JUDGED_PER_FRAME = 4
+_BETTER = 1.1
+_MAX_HELD_BYTES = 100 << 20
+"""Of frames that are some track's best view, and wait to be encoded."""
+_USUAL_STEP_S = 1 / 30
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Frames between which tracks and stamps mean something: one video, or one camera's run."""
+
+    name: str
+    local_time: str = ""
+    """Of its first frame."""
+
+
+class Watch:
+    def __init__(
+        self,
+        camera: str,
+        classes: Sequence[ObjectClass],
+        ids: Iterator[int],
+        vehicle: Vehicle,
+        scene: Scene,
+    ) -> None:
+        self._camera, self._classes, self._ids = camera, classes, ids
+        self._vehicle, self._scene = vehicle, scene
+        self.tracker = Tracker(classes, ids, (0, 0))
+        self.step_s = _USUAL_STEP_S
+        self.frames = 0
+        self._first_ns = 0
+        self.stamp_ns: int | None = None
+        self.arrived_s = time.monotonic()
+        self.drafts: list[Draft] = []
+        """Waiting to be taken to the writer."""
+        self._shift = PictureShift()
+        self._lens: Intrinsics | None = None
+        self._timely = True
+        self._unposed: deque[tuple[float, Viewpoint]] = deque()
+        self._ended: list[Track] = []
+        self._announced: set[Track] = set()
+        self._saved_s = 0.0
+
+    def begin(self, frame: Frame) -> None:
+        """Bring the tracks to this frame, before the detector asks which have waited longest."""
+        height, width = frame.image.shape[:2]
+        previous_ns, self.stamp_ns = self.stamp_ns, frame.stamp_ns
+        gap_s = self.step_s if previous_ns is None else (frame.stamp_ns - previous_ns) / 1e9
+        self._first_ns = self._first_ns if self.frames else frame.stamp_ns
+        self.frames += 1
+        self.arrived_s = time.monotonic()
+        self._lens = self._vehicle.lens(self._camera, width, height)
+        broken = not -_BACK_S < gap_s <= GAP_S
+        if frame.still or broken or self.tracker.size != (width, height):
+            self.end_tracks()
+            self.tracker, self._shift = (
+                Tracker(self._classes, self._ids, (width, height)),
+                PictureShift(),
+            )
+            self._saved_s = 0.0
+        # A stamp that stands still or steps back says nothing of when the frame was exposed.
+        self._timely = frame.still or broken or gap_s > 0
+        if gap_s > 0 and not broken:
+            self.step_s = gap_s
+        if frame.still:
+            return
+        if not self.tracker.tracks:
+            self._shift.skip(frame.image)
+            shift = None
+        elif (shift := self._shift.next(frame.image)) is None and previous_ns is not None:
+            before, after = (
+                self._vehicle.direction(self._camera, stamp)
+                for stamp in (previous_ns, frame.stamp_ns)
+            )
+            if before and after and self._lens:
+                shift = turn_shift(before, after, self._lens)
+        self.tracker.advance(self.step_s, shift)
+
+    def observe(self, frame: Frame, found: Detections, blind: bool, repeat: bool) -> list[Track]:
+        """The track of each box. A repeated picture was exposed earlier than its stamp says."""
+        tracker, vehicle = self.tracker, self._vehicle
+        seen = tracker.update(found, vehicle.rules.confirm_frames, frame.still)
+        now_s, slot = tracker.now_s, int(tracker.now_s / _RAY_EVERY_S)
+        boxes: list[Box] = [tuple(box) for box in found.boxes_xyxy.tolist()]
+        viewpoint = None
+        for track, box in zip(seen, boxes, strict=True):
+            track.last_stamp_ns = frame.stamp_ns
+            if track.frames == 1:
+                track.first_stamp_ns, track.utc_ns = frame.stamp_ns, vehicle.utc_ns(frame.stamp_ns)
+                track.local_time = self._local_time(frame.stamp_ns)
+            if (
+                track.ray_slot != slot
+                and self._timely
+                and not blind
+                and not (repeat and track.rays)
+            ):
+                if viewpoint is None:
+                    viewpoint = Viewpoint(vehicle.capture_ns(frame.stamp_ns), self._lens)
+                    self._unposed.append((now_s, viewpoint))
+                track.ray_slot = slot
+                track.add_ray(Ray(viewpoint, box, any(track.cuts)), now_s)
+        turns = sorted(zip(seen, boxes, strict=True), key=lambda each: each[0].judged_s)
+        for rank, (track, box) in enumerate(turns):
+            if rank < _JUDGED_PER_FRAME or track.frames == 1:
+                self._judge(track, box, frame, found, blind)
+        while self._unposed and now_s - self._unposed[0][0] > _POSE_AFTER_S:
+            viewpoint = self._unposed.popleft()[1]
+            viewpoint.pose = vehicle.poses.at(self._camera, viewpoint.capture_ns)
+
+        self._ended += tracker.retire()
+        if frame.still:
+            self.end_tracks()
+        elif now_s - self._saved_s >= SAVE_EVERY_S or self._held_bytes() > _MAX_HELD_BYTES:
+            self.save()
+        elif news := [track for track in seen if track.confirmed and track not in self._announced]:
+            strings = dict.fromkeys(track.string for track in news if track.string)
+            self._draft([*(string for string in strings if string.saved_s is None), *news], [])
+        return seen
+
+    def save(self) -> None:
+        """Draft whatever changed, so that a pulled battery loses only the last seconds."""
+        self._saved_s = self.tracker.now_s
+        changed = {track for track in self.tracker.tracks if track.changed}
+        # A defect that is no longer found still gains from its string's position.
+        tracks = [t for t in self.tracker.tracks if t in changed or t.string in changed]
+        ended, self._ended = self._ended, []
+        self._draft(tracks, ended)
+
+    def end_tracks(self) -> None:
+        self._ended += self.tracker.tracks
+        self.tracker.tracks = []
+        self.save()
+        self._unposed.clear()
+
+    def _local_time(self, stamp_ns: int) -> str:
+        if not self._scene.local_time:
+            return ""
+        elapsed = timedelta(microseconds=(stamp_ns - self._first_ns) // 1000)
+        moment = datetime.fromisoformat(self._scene.local_time) + elapsed
+        return moment.isoformat(timespec="seconds")
+
+    def _held_bytes(self) -> int:
+        shots = [track.shot for track in (*self.tracker.tracks, *self._ended) if track.shot]
+        return sum({id(shot.frame): shot.frame.image.nbytes for shot in shots}.values())
+
+    def _judge(self, track: Track, box: Box, frame: Frame, found: Detections, blind: bool) -> None:
+        """Keep the largest and sharpest view, and note whether a string has been examined."""
+        rules = self._vehicle.rules
+        track.judged_s = self.tracker.now_s
+        width, height = box[2] - box[0], box[3] - box[1]
+        crispness, cut = sharpness(frame.image, box), any(track.cuts)
+        merit = (abs(width * height)) ** 0.5 * (0.1 + crispness) * (0.3 if cut else 1)
+        if merit > _BETTER * track.merit:
+            track.merit, track.shot = merit, Shot(frame, found, box, track.is_defect)
+            track.best_view = frame.stamp_ns, self._vehicle.kilometre(frame.stamp_ns)
+        if track.is_defect:
+            string = track.string
+            if string and string.seen_s == track.seen_s and not any(string.cuts):
+                axis, its = (
+                    (track.x, string.x) if string.x.size > string.y.size else (track.y, string.y)
+                )
+                track.along_string = min(max(0.5 + (axis.centre - its.centre) / its.size, 0.0), 1.0)
+        elif not (track.examined or cut or blind):
+            # Enlarging shows the network nothing that the camera did not see.
+            size_px = min(width, height) * min(zoom_on(box, found.views), 1.0)
+            if size_px >= min(track.size_px, rules.examined_px):
+                step = max(int(min(width, height) / max(rules.examined_px, 16)), 1)
+                track.size_px = size_px
+                track.sharpness = crispness if step == 1 else sharpness(frame.image, box, step)
+                track.examined = (
+                    size_px >= rules.examined_px and track.sharpness >= rules.examined_sharpness
+                )
+
+    def _draft(self, going_on: list[Track], ended: list[Track]) -> None:
+        tracks = [track for track in (*ended, *going_on) if not self._flicker(track)]
+        if not tracks:
+            return
+        for _, viewpoint in self._unposed:
+            viewpoint.pose = self._vehicle.poses.at(self._camera, viewpoint.capture_ns)
+        finals = set(ended)
+        for track in sorted(tracks, key=lambda track: (track.is_defect, track.id)):
+            string = track.string if track.is_defect else track
+            announce = track.confirmed and track not in self._announced
+            self.drafts.append(
+                Draft(
+                    self._record(track),
+                    self._vehicle.rules,
+                    self._scene.name,
+                    self._rays(track),
+                    self._rays(track.string) if track.string else (),
+                    string.box if string else None,
+                    track.shot,
+                    track in finals,
+                    announce,
+                )
+            )
+            track.shot, track.changed, track.saved_s = None, False, self.tracker.now_s
+            if announce:
+                self._announced.add(track)
+        self._announced -= finals
+
+    def _rays(self, track: Track) -> tuple[Ray, ...]:
+        """Copies of those whose pose may yet change, since another thread reads them."""
+        open_ns = self._unposed[0][1].capture_ns if self._unposed else None
+        return tuple(
+            replace(ray, viewpoint=replace(ray.viewpoint))
+            if open_ns is not None and ray.viewpoint.capture_ns >= open_ns
+            else ray
+            for ray in track.rays
+        )
+
+    def _flicker(self, track: Track) -> bool:
+        """A string that was found once, and missed by many looks since, is not a string."""
+        plain = not (track.is_defect or track.has_defect or track.saved_s is not None)
+        return plain and track.frames == 1 and track.all_misses >= 4
+
+    def _record(self, track: Track) -> String | Finding:
+        string = track.string
+        track.rail = string.rail if string and string.rail else self._vehicle.rail(*track.best_view)
+        common: dict[str, Any] = {
+            "id": track.id,
+            "class_name": self._classes[track.class_id].name,
+            "score": track.score,
+            "camera": self._camera,
+            "first_stamp_ns": track.first_stamp_ns,
+            "last_stamp_ns": track.last_stamp_ns,
+            "frames": track.frames,
+            "utc_ns": track.utc_ns,
+            "local_time": track.local_time,
+            "rail": track.rail,
+        }
+        if track.is_defect:
+            return Finding(
+                **common,
+                confirmed=track.confirmed,
+                string_id=string.id if string else None,
+                along_string=track.along_string,
+            )
+        return String(
+            **common, examined=track.examined, size_px=track.size_px, sharpness=track.sharpness
+        )
