@@ -19,7 +19,7 @@ class FrameExport:
     """Takes every still, and a video frame every `every_s`, since its neighbours teach nothing."""
 
     def __init__(
-        self, folder: Path, class_names: Sequence[str], every_s: float, *, synthetic: bool
+        self, folder: Path, class_names: Sequence[str], every_s: float, synthetic: bool
     ) -> None:
         self._folder, self._class_names, self._every_ns = folder, class_names, every_s * 1e9
         self._about = "model-labelled " + ("synthetic frames" if synthetic else "frames of a bag")

@@ -17,9 +17,6 @@ from insulator_detector.frames.bags.reader import BagReader, Record
 from insulator_detector.frames.bags.types import DETECTIONS
 from insulator_detector.frames.decoding import stamp_ns
 from insulator_detector.frames.frame import Frame
-from insulator_detector.inspection.truth import BOXES_TOPIC
-
-TRUTH_TOPICS = BOXES_TOPIC.rpartition("/")[0]
 
 # Stamps pass through tools that keep them as doubles or milliseconds. No camera is this fast.
 _SAME_FRAME_NS = 1_000_000
@@ -47,7 +44,8 @@ class FrameLabels:
         classes: Sequence[ObjectClass],
         rename: Mapping[str, str] | None = None,
     ) -> None:
-        if topics := _truth_topics(source, bag, cameras):
+        self.topics = topics = _truth_topics(source, bag, cameras)
+        if topics:
             dataset, labels = _from_topics(source, bag, topics, classes)
         elif Path(source).exists():
             dataset = load_dataset(source)

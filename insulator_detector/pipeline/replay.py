@@ -63,7 +63,8 @@ def replay_bag(
     source = BagSource(bag, pipeline.settings)
     cameras = {name: topics.image for name, topics in pipeline.settings.cameras.items()}
     truth = read_truth(bag)
-    summary = ReplaySummary(cameras, source.adapter.stack, bool(truth and truth.synthetic))
+    synthetic = pipeline.settings.synthetic or bool(truth and truth.synthetic)
+    summary = ReplaySummary(cameras, source.adapter.stack, synthetic)
     with ExitStack() as stack:
         run = _Run(bag, pipeline, out, summary, stack, video)
         for readings, item in stack.enter_context(read_ahead(source.steps(), depth=3)):

@@ -9,7 +9,7 @@ from typing import Any
 
 from insulator_detector.pipeline.bag_cameras import with_cameras
 from insulator_detector.pipeline.parameter_files import gather_settings
-from insulator_detector.pipeline.replay import open_bag
+from insulator_detector.pipeline.replay import open_bag, read_truth
 from insulator_detector.pipeline.settings import DEFINITIONS
 from insulator_detector.ros.localhost import localhost_environment
 
@@ -30,7 +30,9 @@ def plan_replay(given: Mapping[str, str]) -> ReplayPlan:
     params = Path(given["params_file"]) if given.get("params_file") else None
     with open_bag(Path(given["bag"]).expanduser()) as bag:
         settings = with_cameras(bag, gather_settings(assignments, params))
+        truth = read_truth(bag)
     parameters = asdict(settings) | _FORCED
+    parameters["synthetic"] |= bool(truth and truth.synthetic)
     # Among the real inspections, the node would carry on one that a power cut left open.
     parameters["inspections_dir"] = given.get("inspections_dir") or tempfile.mkdtemp("_replay")
     parameters = {n: value for n, value in parameters.items() if value != DEFINITIONS[n].default}

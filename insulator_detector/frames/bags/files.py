@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 from rosbags import rosbag1
@@ -25,7 +26,8 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _FORMATS: dict[bytes, tuple[Any, Callable[[Path], Scan]]] = {
     b"\x89MCAP": (McapReader, salvage.scan_mcap),
-    b"SQLite format 3": (Sqlite3Reader, salvage.scan_sqlite),
+    # rosbags puts the path in a URI as it is.
+    b"SQLite format 3": (lambda path: Sqlite3Reader(Path(quote(bytes(path)))), salvage.scan_sqlite),
     b"#ROSBAG V2.0": (rosbag1.Reader, salvage.scan_ros1),
 }
 _FILE_NAME = re.compile(r"[^.].*\.(mcap|db3|bag|bag\.active)(\.zstd)?", re.IGNORECASE)

@@ -44,6 +44,23 @@ class Channel:
 Scan = Iterator[tuple[Channel, int, bytes]]
 
 
+class _Written(io.FileIO):
+    """A file without the zeros at its end: a card that lost power keeps its length that way."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.end, block = self.seek(0, io.SEEK_END), b""
+        while self.end and not block:
+            start = self.seek(max(self.end - 2**20, 0))
+            block = self.read(self.end - start).rstrip(b"\0")
+            self.end = start + len(block)
+        self.seek(0)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        assert size is not None
+        return super().read(max(min(size, self.end - self.tell()), 0))
+
+
 def unpacked(data: bytes, compression: bytes) -> bytes:
     """As much as can be decompressed, even if the end is missing."""
     if compression in (b"", b"none"):
@@ -54,7 +71,7 @@ def unpacked(data: bytes, compression: bytes) -> bytes:
 def scan_mcap(path: Path) -> Scan:
     schemas: dict[int, tuple[str, str, str]] = {}
     channels: dict[int, Channel] = {}
-    with path.open("rb") as file:
+    with _Written(path) as file:
         file.seek(8)
         for opcode, body in _mcap_records(file):
             if opcode == 0x03:
@@ -66,7 +83,8 @@ def scan_mcap(path: Path) -> Scan:
                 channels[key] = Channel(_sized(body).decode(), *schemas.get(schema, ("", "", "")))
             elif opcode == 0x05:
                 key, _, time_ns, _ = struct.unpack("<HIQQ", body.read(22))
-                yield channels[key], time_ns, body.read()
+                if key in channels:
+                    yield channels[key], time_ns, body.read()
 
 
 def _mcap_records(file: BinaryIO, *, in_chunk: bool = False) -> Iterator[tuple[int, BinaryIO]]:
@@ -81,14 +99,17 @@ def _mcap_records(file: BinaryIO, *, in_chunk: bool = False) -> Iterator[tuple[i
             body.seek(28)
             compression = _sized(body)
             body.seek(8, io.SEEK_CUR)
-            yield from _mcap_records(io.BytesIO(unpacked(body.read(), compression)), in_chunk=True)
+            # lz4 raises RuntimeError. The chunks behind a damaged one are still good.
+            with suppress(zstd.ZstdError, RuntimeError):
+                records = io.BytesIO(unpacked(body.read(), compression))
+                yield from _mcap_records(records, in_chunk=True)
         elif len(data) == size:
             yield opcode, body
 
 
 def scan_ros1(path: Path) -> Scan:
     channels: dict[bytes, Channel] = {}
-    with path.open("rb") as file:
+    with _Written(path) as file:
         file.readline(16)
         for fields, data in _ros1_records(file):
             if fields[b"op"] == b"\x07":
@@ -107,8 +128,6 @@ def scan_ros1(path: Path) -> Scan:
 def _ros1_records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
     while len(head := file.read(4)) == 4:
         file.seek(-4, io.SEEK_CUR)
-        if head == bytes(4):
-            return
         fields = _ros1_fields(_sized(file))
         size = int.from_bytes(file.read(4), "little")
         if fields[b"op"] == b"\x05":
@@ -138,15 +157,17 @@ def scan_sqlite(path: Path) -> Scan:
     A rollback journal is left alone, since all it can do is take messages away.
     """
     channels = _sqlite_channels(path)
-    with path.open("rb") as file:
+    with _Written(path) as file:
         size = int.from_bytes(file.read(18)[16:], "big")
         size = 65536 if size == 1 else size
+        pages = min(path.stat().st_size, file.end + size - 1) // size
 
         def page(number: int) -> bytes:
-            file.seek((number - 1) * size)
-            return file.read(size) if number else b""
+            file.seek(max(number - 1, 0) * size)
+            # A page may well end in zeros.
+            return file.read(size).ljust(size, b"\0") if 0 < number <= pages else b""
 
-        for number in range(2, path.stat().st_size // size + 1):
+        for number in range(2, pages + 1):
             leaf = page(number)
             cells = int.from_bytes(leaf[3:5], "big") if leaf[0] == 0x0D else 0
             for offset in struct.unpack_from(f">{cells}H", leaf, 8):

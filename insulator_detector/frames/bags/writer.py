@@ -30,6 +30,9 @@ class BagWriter:
     ) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} already exists; name a new folder for the bag")
+        if storage == "sqlite3" and set("?#%") & set(str(folder)):
+            # rosbags would take them for parts of a URI, and write elsewhere.
+            raise InputError(f"{folder} cannot hold a sqlite3 bag; use a path without ?, # or %")
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.types = MessageTypes(definitions)
