@@ -55,6 +55,7 @@ setup(
         "numpy>=1.21.5",
         "nvidia-ml-py>=12",
         "onnx>=1.17",
+        "packaging>=21",
         "Pillow>=11",
         "pymap3d>=3",
         "PyYAML>=5.4",

@@ -24,7 +24,7 @@ _WIDTH_PX = 320
 _LEAST_POINTS = 12
 _LONGEST_GAP_S = 0.55
 _LONGEST_POSE_GAP_S = 0.3
-_SPAN_S = 0.2
+_SPAN_S = 0.3
 _LEAST_STEPS = 30
 _PARTS = 6
 _LEAST_MATCH = 0.5
@@ -35,9 +35,9 @@ _REMEDY = "record 20 s or more while panning or yawing back and forth at an unev
 
 @dataclass(frozen=True)
 class DelayEstimate:
-    delay_ms: float
+    delay_ms: int
     """A frame's stamp minus its time of capture."""
-    uncertainty_ms: float
+    uncertainty_ms: int
     """One standard deviation, from leaving out each part of the flight in turn."""
     match: float
     """The share of the pictures' changes of motion that the turns explain, up to 1."""

@@ -23,6 +23,15 @@ def is_address(text: str) -> bool:
     return match is not None and 0 < int(match[1] or 1) < 65536
 
 
+def require_pymavlink(address: str) -> None:
+    for module in ("pymavlink", "serial")[: 1 + address.startswith("/")]:
+        if find_spec(module) is None:
+            raise InputError(
+                f"alerts on {address} need the Python package {module}; "
+                "pip install 'insulator_detector[mavlink]'"
+            )
+
+
 class MavlinkLink:
     """Sends the announcer's alerts from a thread of its own, and reopens a link that breaks."""
 
@@ -30,12 +39,7 @@ class MavlinkLink:
         """A `system_id` of 0 takes that of the first autopilot heard."""
         if not is_address(address):
             raise InputError(f"{address!r} is no MAVLink address; give one like udpout:HOST:PORT")
-        for module in ("pymavlink", "serial")[: 1 + address.startswith("/")]:
-            if find_spec(module) is None:
-                raise InputError(
-                    f"alerts on {address} need the Python package {module}; "
-                    "pip install 'insulator_detector[mavlink]'"
-                )
+        require_pymavlink(address)
         self.trouble: str | None = None
         self.alerts_sent = 0
         self.system_id = system_id

@@ -34,18 +34,3 @@ def from_frd_to_frd(rotation: Quaternion) -> Quaternion:
     """A rotation between two forward-right-down frames, as one between forward-left-up frames."""
     x, y, z, w = rotation
     return x, -y, -z, w
-
-
-def from_angles(roll_rad: float, pitch_rad: float, yaw_rad: float) -> Quaternion | None:
-    """Yaw about z, then pitch about the new y, then roll about the new x."""
-    if not math.isfinite(roll_rad + pitch_rad + yaw_rad):
-        return None
-    (cr, sr), (cp, sp), (cy, sy) = (
-        (math.cos(angle / 2), math.sin(angle / 2)) for angle in (roll_rad, pitch_rad, yaw_rad)
-    )
-    return (
-        sr * cp * cy - cr * sp * sy,
-        cr * sp * cy + sr * cp * sy,
-        cr * cp * sy - sr * sp * cy,
-        cr * cp * cy + sr * sp * sy,
-    )

@@ -13,6 +13,7 @@ from insulator_detector.inspection.readings import (
     Travel,
     Utc,
 )
+from insulator_detector.inspection.rotations import rotate
 
 # Jazzy's default status is -2, "unknown", which drivers that never set it send with good fixes.
 _STATUS_NO_FIX = -1
@@ -142,7 +143,5 @@ class Odometer:
 
 
 def _ahead_m(facing: Any, start: tuple[float, ...], end: tuple[float, ...]) -> float:
-    x, y, z, w = rotations.from_message(facing) or (0, 0, 0, 1)
-    return (1 - 2 * (y * y + z * z)) * (end[0] - start[0]) + 2 * (x * y + w * z) * (
-        end[1] - start[1]
-    )
+    forward = rotate(rotations.from_message(facing) or (0, 0, 0, 1), (1, 0, 0))
+    return sum(along * (b - a) for along, a, b in zip(forward, start, end, strict=True))

@@ -5,6 +5,7 @@ from typing import Any
 
 from insulator_detector.autopilots import rotations, standard
 from insulator_detector.inspection.readings import Arming, Attitude, Fix, Gimbal, Quaternion, Utc
+from insulator_detector.inspection.rotations import from_angles
 
 # MAVLink's GIMBAL_DEVICE_FLAGS.
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64
@@ -115,8 +116,10 @@ def dji_signal_is_weak(message: Any) -> bool:
 
 
 def dji_gimbal(message: Any, stamp_ns: int) -> Gimbal | None:
-    rotation = rotations.from_angles(message.vector.x, message.vector.y, message.vector.z)
-    return rotation and Gimbal(stamp_ns, rotation, "east")
+    angles = message.vector.x, message.vector.y, message.vector.z
+    if not all(map(math.isfinite, angles)):
+        return None
+    return Gimbal(stamp_ns, from_angles(*angles), "east")
 
 
 def dji_arming(message: Any, stamp_ns: int) -> Arming:

@@ -6,7 +6,9 @@ import sys
 import typer
 
 from insulator_detector.cli.audit import audit
+from insulator_detector.cli.delay import delay
 from insulator_detector.cli.detect import detect
+from insulator_detector.cli.doctor import doctor
 from insulator_detector.cli.engine import engine
 from insulator_detector.cli.evaluate import evaluate
 from insulator_detector.cli.explain import explain
@@ -14,6 +16,8 @@ from insulator_detector.cli.export import export
 from insulator_detector.cli.info import info
 from insulator_detector.cli.options import print_error
 from insulator_detector.cli.prune import prune
+from insulator_detector.cli.replay import replay
+from insulator_detector.cli.report import report
 from insulator_detector.cli.reproduce import reproduce
 from insulator_detector.cli.simulate import simulate
 from insulator_detector.cli.train import train
@@ -29,8 +33,12 @@ def _describe() -> None:
 
 # One line a command, in the order of the help page.
 app.command()(detect)
+app.command()(replay)
+app.command()(report)
 app.command()(info)
 app.command()(engine)
+app.command()(doctor)
+app.command()(delay)
 app.command()(simulate)
 app.command()(audit)
 app.command()(train)

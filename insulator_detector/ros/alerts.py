@@ -12,9 +12,18 @@ from insulator_detector.errors import InputError
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.ros.autopilot import Autopilot, message_class
 
+STATUS_TEXT = "mavros_msgs/msg/StatusText"
 _PERIOD_S = 0.25
 # Time for the autopilot's topics to be discovered.
 _GRACE_S = 5.0
+
+
+def mavros_topic(settings: Settings, autopilot: Autopilot) -> str | None:
+    plan = autopilot.adapter.plan
+    if plan.stack == "mavros" and plan.namespace is not None:
+        return f"{plan.namespace}/statustext/send"
+    # Relative, so that it follows this node's namespace and remappings.
+    return "mavros/statustext/send" if settings.alerts == "mavros" else None
 
 
 class Alerts:
@@ -82,19 +91,12 @@ class Alerts:
             self._node.destroy_publisher(self._publisher)
         self._publisher = self._topic = None
         if topic is not None:
-            self._kind = message_class("mavros_msgs/msg/StatusText")
+            self._kind = message_class(STATUS_TEXT)
             self._publisher, self._topic = self._node.create_publisher(self._kind, topic, 10), topic
-
-    def _mavros_topic(self) -> str | None:
-        plan = self._autopilot.adapter.plan
-        if plan.stack == "mavros" and plan.namespace is not None:
-            return f"{plan.namespace}/statustext/send"
-        # Relative, so that it follows this node's namespace and remappings.
-        return "mavros/statustext/send" if self._settings.alerts == "mavros" else None
 
     def _send_through_mavros(self) -> None:
         try:
-            self._advertise(self._mavros_topic())
+            self._advertise(mavros_topic(self._settings, self._autopilot))
         except InputError as error:
             self._trouble = f"no alerts: {error}"
             return

@@ -54,8 +54,7 @@ class Autopilot:
             for role, topic in settings.wiring.named().items()
         }
         self.adapter = Adapter(dataclasses.replace(settings.wiring, **named))
-        first_camera = settings.image_topic.split(",")[0].rpartition("=")[2].strip()
-        self._near = self._resolve("image_topic", first_camera)
+        self._near = self._resolve("image_topic", next(iter(settings.cameras.values())).image)
         self._subscriptions: dict[tuple[str, str, bool], Any] = {}
         self._missing: list[str] = []
         self._types: dict[str, str] | None = None

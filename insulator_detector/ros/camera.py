@@ -94,9 +94,8 @@ class Camera:
         silent_s = now_s - self._heard_s
         is_absent = self.intake.triggered and now_s - self._present_s > _ABSENT_AFTER_S
         if is_absent or silent_s > self._pipeline.settings.frame_timeout_s:
-            self.silence = (
-                f"no frames on {self.images.name} for {silent_s:.0f} s: {self._explain()}"
-            )
+            cause = explain_silence(self._node, self.images)
+            self.silence = f"no frames on {self.images.name} for {silent_s:.0f} s: {cause}"
         else:
             self.silence = None
 
@@ -116,24 +115,24 @@ class Camera:
     def _on_error(self, error: Exception) -> None:
         self.intake.statistics.bad_frames.note(f"its message is unreadable ({explain(error)})")
 
-    def _explain(self) -> str:
-        """Why no frames arrive, what to do about it, and the image topics that exist."""
-        types = {publisher.topic_type for publisher in self.images.publishers}
-        if not types:
-            cause = "nothing publishes it; start the camera, or set image_topic"
-        elif types.isdisjoint(CAMERA_TYPES):
-            cause = f"it carries {', '.join(sorted(types))}; set image_topic to an image topic"
-        else:
-            cause = self.images.unreadable or (
-                "its publisher is silent or its frames are lost on the way; check the camera, "
-                "and give its driver the DDS profile config/large_frames.xml"
-            )
-        node = self._node
-        topics = sorted(
-            name
-            for name, types_there in node.get_topic_names_and_types()
-            if types_there[0] in CAMERA_TYPES
-            and not name.startswith(f"{node.get_fully_qualified_name()}/")
-            and node.count_publishers(name)
+
+def explain_silence(node: Node, images: FollowedTopic) -> str:
+    """Why no frames arrive, what to do about it, and the image topics that exist."""
+    types = {publisher.topic_type for publisher in images.publishers}
+    if not types:
+        cause = "nothing publishes it; start the camera, or set image_topic"
+    elif types.isdisjoint(CAMERA_TYPES):
+        cause = f"it carries {', '.join(sorted(types))}; set image_topic to an image topic"
+    else:
+        cause = images.unreadable or (
+            "its publisher is silent or its frames are lost on the way; check the camera, "
+            "and give its driver the DDS profile config/large_frames.xml"
         )
-        return f"{cause}. Image topics: {', '.join(topics) or 'none'}"
+    topics = sorted(
+        name
+        for name, types_there in node.get_topic_names_and_types()
+        if types_there[0] in CAMERA_TYPES
+        and not name.startswith(f"{node.get_fully_qualified_name()}/")
+        and node.count_publishers(name)
+    )
+    return f"{cause}. Image topics: {', '.join(topics) or 'none'}"

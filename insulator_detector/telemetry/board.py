@@ -37,6 +37,8 @@ class BoardMonitor:
         self._thermal: ThermalSensors | None = None
         self._recent_w: deque[float] = deque(maxlen=round(RATE_WINDOW_S / _PERIOD_S))
         self._latest = time.monotonic(), BoardHealth()
+        self.has_measured = threading.Event()
+        """Set once the sensors have been both found and read."""
         self._closed = threading.Event()
         threading.Thread(target=self._run, name="sensors", daemon=True).start()
 
@@ -54,8 +56,11 @@ class BoardMonitor:
     def _run(self) -> None:
         self._gpu = find_gpu()
         while True:
+            were_found = self._thermal is not None
             health = self._sample()
             self._latest = time.monotonic(), health
+            if were_found:
+                self.has_measured.set()
             if self._closed.wait(_PERIOD_S):
                 return
 

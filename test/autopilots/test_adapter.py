@@ -77,7 +77,6 @@ def test_axes_agree_with_their_matrices(euler):
     quaternion, flip = tuple(rotation.as_quat()), flyby.FLU_TO_FRD
     assert degrees_apart(rotations.from_frd_to_ned(quaternion), flyby.flu_to_enu(euler)) < 1e-4
     assert degrees_apart(rotations.from_frd_to_frd(quaternion), flip * rotation * flip) < 1e-4
-    assert degrees_apart(rotations.from_angles(*euler[::-1]), rotation) < 1e-4
 
 
 @pytest.mark.parametrize(

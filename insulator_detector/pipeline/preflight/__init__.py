@@ -1,0 +1,1 @@
+"""The checks of `doctor`. None of them needs ROS itself."""
