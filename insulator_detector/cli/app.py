@@ -20,6 +20,7 @@ from insulator_detector.cli.replay import replay
 from insulator_detector.cli.report import report
 from insulator_detector.cli.reproduce import reproduce
 from insulator_detector.cli.simulate import simulate
+from insulator_detector.cli.survey import survey
 from insulator_detector.cli.train import train
 from insulator_detector.errors import DetectorError
 
@@ -33,6 +34,7 @@ def _describe() -> None:
 
 # One line a command, in the order of the help page.
 app.command()(detect)
+app.command()(survey)
 app.command()(replay)
 app.command()(report)
 app.command()(info)

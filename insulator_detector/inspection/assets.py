@@ -50,11 +50,11 @@ class AssetList:
             distance_upper_bound=reach_m + REACH_M,
         )
         near = tuple(self.assets[index] for index in indices if index < len(self.assets))
-        if len(near) == 1:
-            return AssetMatch(near[0])
+        if not near:
+            return AssetMatch()
         # A vehicle between two towers may be looking at the farther one. And a string on a long
         # cross-arm can hang nearer to the next tower's centre, hence a factor and no difference.
-        if near and not of_vehicle:
-            if distances_m[1] - uncertainty_m > 2 * (distances_m[0] + uncertainty_m):
-                return AssetMatch(near[0])
+        clear = distances_m[1] - uncertainty_m > 2 * (distances_m[0] + uncertainty_m)
+        if len(near) == 1 or (clear and not of_vehicle):
+            return AssetMatch(near[0])
         return AssetMatch(candidates=near)

@@ -1,7 +1,5 @@
 """Asset lists as spreadsheets, GIS tools and Google Earth save them."""
 
-import csv
-import io
 import json
 import logging
 import math
@@ -9,13 +7,13 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from insulator_detector.errors import InputError
 from insulator_detector.inspection.assets import Asset
+from insulator_detector.inspection.spreadsheets import heading, table_rows, tidy
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -29,7 +27,6 @@ _LINES = ("line", "linename", "lineid", "circuit", "route")
 _LATITUDES = ("latitude", "lat", "y", "pointy", "ycoord")
 _LONGITUDES = ("longitude", "lon", "long", "lng", "x", "pointx", "xcoord")
 _SHAPES = ("wkt", "geometry", "geom", "wktgeom")
-_HEADER_WITHIN_ROWS = 30
 
 _NUMBER = r"(\d+(?:[.,]\d+)?(?:e[-+]\d+)?)"
 _ANGLE = re.compile(
@@ -60,17 +57,15 @@ def read_assets(path: Path) -> list[Asset]:
         elif suffix in (".json", ".geojson"):
             entries = _geojson_entries(json.loads(content))
         else:
-            entries = _csv_entries(content.decode("utf-8-sig"))
+            entries = _csv_entries(content)
         return _assets(entries, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}; check the path") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8; save it again, in Excel as "CSV UTF-8"') from error
     except (
         ValueError, LookupError, TypeError, AttributeError, RuntimeError,
-        csv.Error, ElementTree.ParseError, zipfile.BadZipFile,
+        ElementTree.ParseError, zipfile.BadZipFile,
     ) as error:  # fmt: skip
         raise InputError(f"{path} is not a whole asset list ({error}); export it again") from error
 
@@ -120,17 +115,8 @@ def _assets(entries: Iterable[_Entry], path: Path) -> list[Asset]:
     ]
 
 
-def _heading(text: str) -> str:
-    words = re.findall(r"[^\W_]+", re.sub(r"[(\[][^(\[]*", "", text.lower()))
-    return "".join(w for w in words if w not in ("deg", "degrees", "dd", "wgs84", "gps", "decimal"))
-
-
 def _first(fields: Mapping[str, str], headings: Sequence[str]) -> str:
-    return next((fields[heading] for heading in headings if fields.get(heading)), "")
-
-
-def _tidy(value: object) -> str:
-    return "" if value is None else " ".join(str(value).split())
+    return next((fields[name] for name in headings if fields.get(name)), "")
 
 
 def _degrees(text: str, axis: str, where: str) -> float:
@@ -147,39 +133,17 @@ def _degrees(text: str, axis: str, where: str) -> float:
     )
 
 
-def _csv_entries(text: str) -> Iterator[_Entry]:
-    for delimiter in "\t;,|":
-        rows = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-        for row in islice(rows, _HEADER_WITHIN_ROWS):
-            headings = [_heading(cell) for cell in row]
-            has_name, has_shape, has_latitude, has_longitude = (
-                not set(headings).isdisjoint(wanted)
-                for wanted in (_NAMES, _SHAPES, _LATITUDES, _LONGITUDES)
-            )
-            if has_name and (has_shape or (has_latitude and has_longitude)):
-                return (
-                    _csv_entry(f"line {rows.line_num}", headings, cells)
-                    for cells in rows
-                    if cells != row
-                )
-    raise InputError("no row has the headings name, latitude and longitude; add or rename them")
-
-
-def _csv_entry(where: str, headings: list[str], cells: list[str]) -> _Entry:
-    if any(cell.strip() for cell in cells[len(headings) :]):
-        raise InputError(f"{where} has more cells than headings; quote values that hold a comma")
-    # Excel keeps leading zeros as ="007".
-    values = [re.sub(r'^="(.*)"$', r"\1", _tidy(cell)) for cell in cells]
-    fields: dict[str, str] = {}
-    for heading, value in zip(headings, values, strict=False):
-        if fields.setdefault(heading, value) != value and heading in _LATITUDES + _LONGITUDES:
-            raise InputError(f"{where} has two values of {heading}; keep one of the columns")
-    latitude, longitude = _first(fields, _LATITUDES), _first(fields, _LONGITUDES)
-    if not latitude and (point := _POINT.fullmatch(_first(fields, _SHAPES))):
-        longitude, latitude = point.groups()
-    return _Entry(where, fields, latitude, longitude)
+def _csv_entries(content: bytes) -> Iterator[_Entry]:
+    wanted = {
+        "name": _NAMES,
+        "latitude": _LATITUDES + _SHAPES,
+        "longitude": _LONGITUDES + _SHAPES,
+    }
+    for where, fields in table_rows(content, wanted):
+        latitude, longitude = _first(fields, _LATITUDES), _first(fields, _LONGITUDES)
+        if not latitude and (point := _POINT.fullmatch(_first(fields, _SHAPES))):
+            longitude, latitude = point.groups()
+        yield _Entry(where, fields, latitude, longitude)
 
 
 def _geojson_entries(document: Any) -> Iterator[_Entry]:
@@ -188,7 +152,7 @@ def _geojson_entries(document: Any) -> Iterator[_Entry]:
         raise InputError(f"its coordinates are in {system}; export it in WGS 84 (EPSG:4326)")
     for number, feature in enumerate(document.get("features", [document]), 1):
         properties = {"id": feature.get("id")} | (feature.get("properties") or {})
-        fields = {_heading(key): _tidy(value) for key, value in properties.items()}
+        fields = {heading(key): tidy(value) for key, value in properties.items()}
         geometry = feature.get("geometry") or {"type": "MultiPoint", "coordinates": []}
         kind, points = geometry["type"], geometry.get("coordinates")
         if kind in ("Point", "MultiPoint", "Polygon", "MultiPolygon"):
@@ -204,9 +168,9 @@ def _kml_entries(content: bytes) -> Iterator[_Entry]:
     for number, mark in enumerate(root.iterfind(".//{*}Placemark"), 1):
         data = [(d.get("name", ""), d.text) for d in mark.iterfind(".//{*}SimpleData")]
         data += [(d.get("name", ""), d.findtext("{*}value")) for d in mark.iterfind(".//{*}Data")]
-        fields = {"line": _tidy(folders[mark].findtext("{*}name"))} if mark in folders else {}
-        fields |= {_heading(key): _tidy(value) for key, value in data}
-        if name := _tidy(mark.findtext("{*}name")):
+        fields = {"line": tidy(folders[mark].findtext("{*}name"))} if mark in folders else {}
+        fields |= {heading(key): tidy(value) for key, value in data}
+        if name := tidy(mark.findtext("{*}name")):
             fields[_NAMES[0]] = name
         text = mark.findtext(".//{*}Point/{*}coordinates") or mark.findtext(
             ".//{*}outerBoundaryIs//{*}coordinates"

@@ -142,6 +142,12 @@ class StoreFile:
             query = "SELECT CAST(body AS BLOB) FROM records WHERE number = ?"
             return bytes(self._file.execute(query, (number,)).fetchone()[0] or b"")
 
+    def picture_bytes(self, number: int) -> int:
+        """Its size, without reading it."""
+        with _explained(self.path):
+            query = "SELECT length(body) FROM records WHERE number = ?"
+            return int(self._file.execute(query, (number,)).fetchone()[0] or 0)
+
     def drop_after(self, end: int) -> None:
         """Rewrite the file without the half write that follows row `end`."""
         query = "SELECT kind, key, body FROM records WHERE number = ?"

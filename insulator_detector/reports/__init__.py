@@ -1,1 +1,1 @@
-"""The work list as HTML, GeoJSON, KML and CSV."""
+"""From stored inspections to a work list: the page, its exports and its verdicts."""
