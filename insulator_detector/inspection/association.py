@@ -23,32 +23,34 @@ _MAX_VOTERS = 16
 
 
 def associate(
-    tracks: Sequence[Track], boxes: Sequence[Box], class_ids: Sequence[int], size: tuple[int, int]
+    tracks: Sequence[Track], boxes: Sequence[tuple[float, ...]], side_px: int
 ) -> tuple[dict[int, Track], tuple[float, float]]:
     """The track of each box that has one, and how far the boxes lie from their tracks as a whole.
 
-    The tracks are all strings or all defects.
+    Each box is followed by its cuts and its class. They are all strings or all defects.
     """
     offset = np.zeros(2)
     if not tracks or not boxes:
         return {}, (0.0, 0.0)
-    table = np.array([(*t.box, t.x.pp, t.y.pp, t.class_id, t.frames) for t in tracks])
-    whole, found = table[:, :4], np.array(boxes)
-    # The detector sees only the part that is in the frame, unless the track is wrong to have left.
-    clipped = whole.clip(0, size * 2)
-    clipped = np.where((clipped[:, 2:] - clipped[:, :2]).min(1, keepdims=True) > 4, clipped, whole)
-    sizes = clipped[:, 2:] - clipped[:, :2]
-    misses = (found[:, :2] + found[:, 2:] - (clipped[:, :2] + clipped[:, 2:])[:, None]) / 2
-    growth = np.log(np.maximum(found[:, 2:] - found[:, :2], 1) / sizes[:, None]) / _SIZE_DOUBT
+    table = np.array([(*t.box, t.x.pp, t.y.pp, t.class_id, t.frames, *t.cuts) for t in tracks])
+    found = np.array(boxes)
+    sizes = table[:, 2:4] - table[:, :2]
+    # Only edges that the frame cuts in neither box can be compared.
+    sound = (1 - table[:, None, 8:]) * (1 - found[:, 4:8]) + 1e-6
+    moves = (found[:, :4] - table[:, None, :4]) * sound
+    misses = (moves[..., :2] + moves[..., 2:]) / (sound[..., :2] + sound[..., 2:])
+    growth = np.log(np.maximum(found[:, 2:4] - found[:, :2], 1) / sizes[:, None]) / _SIZE_DOUBT
+    growth *= sound[..., :2] * sound[..., 2:]
     unlike = np.minimum((growth * growth).sum(axis=2), 0.6 * _GATE)
-    unlike[table[:, 6, None] != class_ids] = np.inf
+    unlike[table[:, 6, None] != found[:, 8]] = np.inf
 
     slack = (_PLACE_SLACK * sizes + 1) ** 2
     most = _MAX_DEFECT_DOUBT if tracks[0].is_defect else _MAX_STRING_DOUBT
-    doubts = np.minimum(table[:, 4:6], (most * sizes.max(axis=1, keepdims=True)) ** 2) + slack
+    reach = most * sizes.max(axis=1, keepdims=True) + (0 if tracks[0].is_defect else 0.02 * side_px)
+    doubts = np.minimum(table[:, 4:6], reach**2) + slack
     tight = (misses * misses / slack[:, None]).sum(axis=2) + unlike
     if len(boxes) > 1 and len(tracks) > 1 and (tight.min(axis=0) > 4).sum() > 1:
-        offset = _common_offset(misses, unlike, slack, table[:, 4:6], max(size))
+        offset = _common_offset(misses, unlike, slack, table[:, 4:6], side_px)
         misses = misses - offset
     costs = (misses * misses / doubts[:, None]).sum(axis=2) + unlike
     # A track that is vague, or was seen only once, must not take the box of one that is sure.

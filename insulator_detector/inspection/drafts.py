@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from insulator_detector.inspection.evidence import Encoder, Shot
-from insulator_detector.inspection.geolocation import Ray, locate
-from insulator_detector.inspection.records import Box, Finding, Position, String
+from insulator_detector.inspection.geolocation import locate
+from insulator_detector.inspection.rays import Ray
+from insulator_detector.inspection.records import Finding, Position, String
 from insulator_detector.inspection.revisits import Revisits
 from insulator_detector.inspection.rules import Rules
 
@@ -21,7 +22,6 @@ class Draft:
     rays: tuple[Ray, ...]
     string_rays: tuple[Ray, ...]
     """Of a defect's string."""
-    string_box: Box | None
     shot: Shot | None
     final: bool
     announce: bool
@@ -45,7 +45,7 @@ def finish(
                 strings[record.string_id] = locate(draft.string_rays, draft.rules)
             position = _from_string(strings[record.string_id], draft.string_rays) or position
         record = replace(record, position=position, evidence=evidence.get(n))
-        records.append(revisits.compare(record, draft.scene, draft.string_box, draft.final))
+        records.append(revisits.compare(record, draft.scene, draft.rays, draft.rules))
     return records
 
 

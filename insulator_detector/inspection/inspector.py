@@ -202,7 +202,7 @@ class Inspector:
         self.vehicle.railway = Railway(stored.header.milepost, max(posts, default=0))
         self._journal.carry_on(stored)
         for record in seen:
-            writer.revisits.remember(record, "before")
+            writer.revisits.remember(record)
 
     def _new_writer(self, folder: Path | None) -> Writer:
         names = [each.name for each in self._classes]

@@ -2,105 +2,145 @@
 
 import math
 from collections import OrderedDict
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from insulator_detector.inspection.pose import metres_per_degree, wrapped
-from insulator_detector.inspection.records import Box, Finding, Position, Sighted, String
+from insulator_detector.inspection.rays import Ray
+from insulator_detector.inspection.records import Finding, Position, Sighted, String
+from insulator_detector.inspection.rules import Rules
+from insulator_detector.inspection.sameness import Match, defects_apart, match_strings
 
 Seen = TypeVar("Seen", String, Finding)
 
 _CELL_DEG = 0.002
-_MAX_CELLS = 2048
+_MAX_CELLS = 1024
 _MAX_PER_CELL = 128
+_MAX_WITH_RAYS = 512
 _MAX_LINKS = 3
+_MAX_COMPARED = 8
 _LINK_WITHIN_NS = 30_000_000_000
-_TWIN_SPACING_M = 0.4
-"""No two strings hang closer than this."""
-_SAME_PLACE_ALONG = 0.02
-"""Half a disc of a string of 25."""
+_PHASE_SPACING_M = 1.5
+"""Strings hang further apart than this, unless they are twins."""
+_SAME_DISC = 0.6
+"""In a defect's own sizes."""
 
 
-class _Known(NamedTuple):
+@dataclass(eq=False)
+class _Known:
     record: Sighted
     scene: str
-    upright: bool
+    rays: tuple[Ray, ...] = ()
+    matches: dict[int, Match] = field(default_factory=dict)
+    """Of a string that was merged: the earlier tracks of it."""
+    cell: object = None
 
 
 class Revisits:
-    """Remembers a bounded number of the latest places."""
+    """Remembers a bounded number of the latest places. Each draft of a record is judged anew."""
 
     def __init__(self) -> None:
         self._cells: OrderedDict[object, dict[int, _Known]] = OrderedDict()
-        self._merged: OrderedDict[int, int] = OrderedDict()
+        self._latest: OrderedDict[int, _Known] = OrderedDict()
 
-    def compare(self, record: Seen, scene: str, string_box: Box | None, final: bool) -> Seen:
+    def compare(self, record: Seen, scene: str, rays: tuple[Ray, ...], rules: Rules) -> Seen:
         """Fill in `links` and `same_as`. Stamps compare only within one `scene`."""
-        upright = bool(
-            string_box and string_box[3] - string_box[1] > 3 * (string_box[2] - string_box[0])
-        )
-        new = _Known(record, scene, upright)
-        near = {
-            known.record.id: known
+        new = _Known(record, scene, rays)
+        around = [
+            known
             for cell in _cells(record)
             for known in self._cells.get(cell, {}).values()
-            if known.record.id < record.id and _may_be_same(known, new)
-        }
-        ranked = sorted(near.values(), key=lambda k: (_apart_m(k.record, record), -k.record.id))
-        proven = [known for known in ranked if final and self._proven(known, new)]
-        same = {known.record.same_as or known.record.id for known in proven}
-        if len(same) == 1 and not self._taken(min(same), new):
-            record = replace(record, same_as=min(same))
-            self._merged[record.id] = min(same)
-            if len(self._merged) > _MAX_CELLS:
-                self._merged.popitem(last=False)
+            if known.record.class_name == record.class_name and known.record.id != record.id
+        ]
+        beside = [known for known in around if _together(known, new)]
+        # Whatever was seen together with it is another thing, under any of its ids.
+        others = {_row(known) for known in beside}
+        earlier = [
+            known
+            for known in around
+            if known.record.id < record.id and _row(known) not in others and _near(known, new)
+        ]
+        earlier.sort(key=lambda known: (_apart_m(known.record, record), -known.record.id))
+        if isinstance(record, String):
+            same_as = self._same_string(new, earlier, beside, rules)
+            # The vehicle's position would link every string of a tower with every other.
+            earlier = [
+                k for k in earlier if record.rail or (_measured(k.record) and _measured(record))
+            ]
         else:
-            record = replace(record, links=tuple(known.record.id for known in ranked[:_MAX_LINKS]))
-        self.remember(record, scene, upright)
+            same_as = self._same_defect(new, record, earlier, beside)
+        links = () if same_as else tuple(dict.fromkeys(map(_row, earlier)))[:_MAX_LINKS]
+        record = replace(record, same_as=same_as, links=links)
+        new.record = replace(record, evidence=None)
+        self._keep(new)
         return record
 
-    def remember(self, record: String | Finding, scene: str, upright: bool = False) -> None:
+    def remember(self, record: String | Finding) -> None:
+        """A record of an inspection that is carried on. Without its rays, it can only be linked."""
+        self._keep(_Known(record, "before"))
+
+    def _keep(self, known: _Known) -> None:
+        record = known.record
         if isinstance(record, Finding) and not record.confirmed:
             return
-        home, *others = _cells(record)
-        for other in others:
-            self._cells.get(other, {}).pop(record.id, None)
-        cell = self._cells.setdefault(home, {})
-        cell[record.id] = _Known(replace(record, evidence=None), scene, upright)
+        if before := self._latest.pop(record.id, None):
+            self._cells.get(before.cell, {}).pop(record.id, None)
+        self._latest[record.id] = known
+        if len(self._latest) > _MAX_WITH_RAYS:
+            self._latest.popitem(last=False)[1].rays = ()
+        known.cell = _cells(record)[0]
+        cell = self._cells.setdefault(known.cell, {})
+        cell[record.id] = known
         if len(cell) > _MAX_PER_CELL:
             del cell[next(iter(cell))]
-        self._cells.move_to_end(home)
+        self._cells.move_to_end(known.cell)
         if len(self._cells) > _MAX_CELLS:
             self._cells.popitem(last=False)
 
-    def _proven(self, old: _Known, new: _Known) -> bool:
-        a, b = old.record, new.record
-        if isinstance(a, Finding) and isinstance(b, Finding):
-            # Only an upright string has the same end on top from every side.
-            return (
-                b.confirmed
-                and old.upright
-                and new.upright
-                and b.string_id in self._merged
-                and self._merged[b.string_id] == self._merged.get(a.string_id or 0, a.string_id)
-                and a.along_string is not None
-                and b.along_string is not None
-                and abs(a.along_string - b.along_string) < _SAME_PLACE_ALONG
-            )
-        p, q = _measured(a), _measured(b)
-        if not p or not q or p.datum != q.datum:
-            return False
-        apart_m = math.hypot(_apart_m(a, b), (p.altitude_m or 0) - (q.altitude_m or 0))
-        return apart_m + math.hypot(p.uncertainty_m, q.uncertainty_m) < _TWIN_SPACING_M
+    def _same_string(
+        self, new: _Known, earlier: list[_Known], beside: list[_Known], rules: Rules
+    ) -> int | None:
+        """The one earlier string whose rays meet the new one's, if no other could."""
+        met = {
+            known: match
+            for known in [known for known in earlier if known.rays][:_MAX_COMPARED]
+            if (match := match_strings(known.rays, new.rays, rules))
+        }
+        if not met or min(match.doubt_m for match in met.values()) > _PHASE_SPACING_M:
+            return None
+        rows = {_row(known) for known in met}
+        if len(rows) > 1:
+            return None
+        old = min(met, key=lambda known: met[known].doubt_m)
+        # A twin that was seen beside it could be the earlier one as well.
+        rivals = [k for k in beside if k.rays and not k.record.same_as and _near(k, old)]
+        if any(match_strings(old.rays, rival.rays, rules) for rival in rivals[:_MAX_COMPARED]):
+            return None
+        new.matches = {known.record.id: match for known, match in met.items()}
+        return rows.pop()
 
-    def _taken(self, original: int, new: _Known) -> bool:
-        """Whether something seen together with the new record already stands for the original."""
-        return any(
-            original in (known.record.same_as, known.record.id) and _together(known, new)
-            for cell in _cells(new.record)
-            for known in self._cells.get(cell, {}).values()
-            if known.record.id != new.record.id
-        )
+    def _same_defect(
+        self, new: _Known, finding: Finding, earlier: list[_Known], beside: list[_Known]
+    ) -> int | None:
+        """The one earlier defect on the same disc of the same string."""
+        string = self._latest.get(finding.string_id or 0)
+        if string is None:
+            return None
+        rows = set()
+        for known in earlier:
+            match = string.matches.get(getattr(known.record, "string_id", 0))
+            apart = match and defects_apart(known.rays, new.rays, match)
+            if match is None or apart is None or apart > _SAME_DISC:
+                continue
+            rivals = [k for k in beside if getattr(k.record, "string_id", 0) == finding.string_id]
+            gaps = [defects_apart(known.rays, rival.rays, match) for rival in rivals]
+            if all(gap is None or gap > apart for gap in gaps):
+                rows.add(_row(known))
+        return rows.pop() if len(rows) == 1 else None
+
+
+def _row(known: _Known) -> int:
+    return known.record.same_as or known.record.id
 
 
 def _cells(record: Sighted) -> list[object]:
@@ -123,22 +163,18 @@ def _together(a: _Known, b: _Known) -> bool:
     )
 
 
-def _may_be_same(old: _Known, new: _Known) -> bool:
+def _near(old: _Known, new: _Known) -> bool:
+    """Whether their places leave room for them to be one thing."""
     a, b = old.record, new.record
-    if a.class_name != b.class_name or _together(old, new):
-        return False
+    if b.rail:
+        return True
     p, q = _measured(a), _measured(b)
     if p and q and p.datum == q.datum:
         climb_m = abs((p.altitude_m or 0) - (q.altitude_m or 0))
-        if climb_m > (p.vertical_uncertainty_m or 0) + (q.vertical_uncertainty_m or 0) + 0.3:
+        if climb_m > (p.vertical_uncertainty_m or 0) + (q.vertical_uncertainty_m or 0) + 0.5:
             return False
-    elif isinstance(b, String) and not b.rail:
-        # The vehicle's position would link every string of a tower with every other.
-        return False
-    if b.rail:
-        return True
     if a.position and b.position:
-        return _apart_m(a, b) <= a.position.uncertainty_m + b.position.uncertainty_m
+        return _apart_m(a, b) <= a.position.uncertainty_m + b.position.uncertainty_m + 0.5
     return abs(b.first_stamp_ns - a.last_stamp_ns) < _LINK_WITHIN_NS
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from insulator_detector.detection.boxes import box_ious
 from insulator_detector.detection.detections import Detections, ObjectClass, View
 from insulator_detector.inspection.association import associate, string_under
+from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.tracks import Axis, Cuts, Track
+from insulator_detector.inspection.tracks import Axis, Track
 
 COAST_S = 1.5
 """A track ends this long after its last sighting, if looks have missed it or it left the frame."""
@@ -76,9 +77,8 @@ class Tracker:
             if defects:
                 for track in tracks:
                     self._carry(track)
-            pairs, offset = associate(
-                tracks, [boxes[n] for n in picked], [class_ids[n] for n in picked], self.size
-            )
+            rows = [(*boxes[n], *cuts[n], class_ids[n]) for n in picked]
+            pairs, offset = associate(tracks, rows, max(self.size))
             moved = {}
             for index, track in pairs.items():
                 n = picked[index]

@@ -3,13 +3,8 @@
 from dataclasses import dataclass, field
 
 from insulator_detector.inspection.evidence import Shot
-from insulator_detector.inspection.geolocation import Ray
+from insulator_detector.inspection.rays import Cuts, RayLog
 from insulator_detector.inspection.records import Box, RailPlace
-
-Cuts = tuple[bool, bool, bool, bool]
-"""Which edges of a box are the frame's and not the object's."""
-
-_MAX_RAYS = 16
 
 
 class Axis:
@@ -85,10 +80,9 @@ class Track:
     last_stamp_ns: int = 0
     utc_ns: int | None = None
     local_time: str = ""
-    rays: list[Ray] = field(default_factory=list)
+    whole_rays: RayLog = field(default_factory=RayLog)
+    cut_rays: RayLog = field(default_factory=RayLog)
     ray_slot: int = -1
-    ray_gap_s: float = 0.0
-    ray_s: float = float("-inf")
     judged_s: float = float("-inf")
     merit: float = -1.0
     shot: Shot | None = None
@@ -108,20 +102,3 @@ class Track:
         x, y = self.x, self.y
         half_x, half_y = x.size / 2, y.size / 2
         return x.centre - half_x, y.centre - half_y, x.centre + half_x, y.centre + half_y
-
-    def add_ray(self, ray: Ray, now_s: float) -> None:
-        """Keep a few rays over the whole track, however long it lasts, and always the latest."""
-        rays = self.rays
-        if rays and rays[-1].cut != ray.cut:
-            # Cut boxes give only the vehicle's position, which whole ones give too.
-            if ray.cut:
-                return
-            rays.clear()
-        if len(rays) > 1 and now_s - self.ray_s < self.ray_gap_s:
-            rays[-1] = ray
-            return
-        self.ray_s = now_s
-        rays.append(ray)
-        if len(rays) > _MAX_RAYS:
-            rays[:] = rays[::2]
-            self.ray_gap_s = min(2 * (now_s - self.born_s) / _MAX_RAYS, 30.0)

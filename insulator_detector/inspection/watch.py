@@ -11,9 +11,9 @@ from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.drafts import Draft
 from insulator_detector.inspection.evidence import Shot, sharpness
-from insulator_detector.inspection.geolocation import Ray, Viewpoint
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.motion import PictureShift, turn_shift
+from insulator_detector.inspection.rays import Ray, Viewpoint
 from insulator_detector.inspection.records import Box, Finding, String
 from insulator_detector.inspection.tracker import Tracker, zoom_on
 from insulator_detector.inspection.tracks import Track
@@ -119,13 +119,16 @@ class Watch:
                 track.ray_slot != slot
                 and self._timely
                 and not blind
-                and not (repeat and track.rays)
+                and not (repeat and track.ray_slot >= 0)
             ):
                 if viewpoint is None:
                     viewpoint = Viewpoint(vehicle.capture_ns(frame.stamp_ns), self._lens)
                     self._unposed.append((now_s, viewpoint))
                 track.ray_slot = slot
-                track.add_ray(Ray(viewpoint, box, any(track.cuts)), now_s)
+                string = track.string
+                on = (string.box, string.cuts) if string and string.seen_s == now_s else None
+                log = track.cut_rays if any(track.cuts) else track.whole_rays
+                log.add(Ray(viewpoint, box, track.cuts, on), now_s)
         turns = sorted(zip(seen, boxes, strict=True), key=lambda each: each[0].judged_s)
         for rank, (track, box) in enumerate(turns):
             if rank < _JUDGED_PER_FRAME or track.frames == 1:
@@ -141,7 +144,7 @@ class Watch:
             self.save()
         elif news := [track for track in seen if track.confirmed and track not in self._announced]:
             strings = dict.fromkeys(track.string for track in news if track.string)
-            self._draft([*(string for string in strings if string.saved_s is None), *news], [])
+            self._draft([*strings, *news], [])
         return seen
 
     def save(self) -> None:
@@ -206,7 +209,6 @@ class Watch:
             viewpoint.pose = self._vehicle.poses.at(self._camera, viewpoint.capture_ns)
         finals = set(ended)
         for track in sorted(tracks, key=lambda track: (track.is_defect, track.id)):
-            string = track.string if track.is_defect else track
             announce = track.confirmed and track not in self._announced
             self.drafts.append(
                 Draft(
@@ -215,7 +217,6 @@ class Watch:
                     self._scene.name,
                     self._rays(track),
                     self._rays(track.string) if track.string else (),
-                    string.box if string else None,
                     track.shot,
                     track in finals,
                     announce,
@@ -233,7 +234,7 @@ class Watch:
             replace(ray, viewpoint=replace(ray.viewpoint))
             if open_ns is not None and ray.viewpoint.capture_ns >= open_ns
             else ray
-            for ray in track.rays
+            for ray in (*track.whole_rays.rays, *track.cut_rays.rays)
         )
 
     def _flicker(self, track: Track) -> bool:

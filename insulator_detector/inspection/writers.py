@@ -51,6 +51,7 @@ class Writer:
         self._on_finding = on_finding
         self._store: Store | None = None
         self._due: list[Finding] = []
+        self._repeats: set[int] = set()
 
     def open(self, header: Inspection, resume: bool) -> None:
         assert self.folder
@@ -81,13 +82,17 @@ class Writer:
 
     def _finish(self, drafts: Sequence[Draft]) -> tuple[list[Record], list[Finding]]:
         if self.folder is None:
-            drafts = [replace(draft, shot=None) for draft in drafts if draft.announce]
+            drafts = [replace(draft, shot=None) for draft in drafts]
         finished = finish(drafts, self.revisits, self._class_names)
-        announced = [
-            record
-            for record, draft in zip(finished, drafts, strict=True)
-            if draft.announce and isinstance(record, Finding)
-        ]
+        announced = []
+        for record, draft in zip(finished, drafts, strict=True):
+            if isinstance(record, Finding) and (draft.announce or record.id in self._repeats):
+                # A defect that is proven to be an earlier one is news only if that proof fails.
+                self._repeats.discard(record.id)
+                if record.same_as is None:
+                    announced.append(record)
+                elif not draft.final:
+                    self._repeats.add(record.id)
         # A survey's video may hold thousands until it is done.
         return [*finished], [replace(finding, evidence=None) for finding in announced]
 

@@ -1,0 +1,111 @@
+"""Whether the rays of two tracks show one string, and those of two defects one disc of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from insulator_detector.inspection.fitting import Array, Bundle, radius_m, usable
+from insulator_detector.inspection.geolocation import MAX_MISFIT
+from insulator_detector.inspection.rays import WHOLE, Cuts, Ray, landmark, shows
+from insulator_detector.inspection.rules import Rules
+
+_LANDMARKS: tuple[Cuts, ...] = (
+    WHOLE,
+    *((left, top, right, bottom) for left, top, right, bottom in np.eye(4, dtype=bool).tolist()),
+)
+_MAX_RAYS = 6
+_GATE = 14.0
+"""Squared standard deviations between two points that are one."""
+_SHAPE_DOUBT = 0.05
+"""A box's landmark wanders by this share of the string as the view changes."""
+_MAX_GROWTH = 1.35
+_MAX_TURN_RAD = math.radians(40)
+"""From further round, a box's edges are other parts of the string."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """Two strings' rays, which meet."""
+
+    doubt_m: float
+    """Across the line of sight, another string as far off as this could pass for it."""
+    avoided: Cuts
+    depths_m: tuple[float, float]
+    """Of the landmark, from the old track's views and from the new one's."""
+
+
+def match_strings(old: Sequence[Ray], new: Sequence[Ray], rules: Rules) -> Match | None:
+    """None where they are two strings, or cannot be compared."""
+    old, new = [ray for ray in old if usable(ray)], [ray for ray in new if usable(ray)]
+    for avoided in _LANDMARKS:
+        first, second = (_few([r for r in rays if shows(r.cuts, avoided)]) for rays in (old, new))
+        if min(len(first), len(second)) >= min(2, len(old), len(new)) > 0:
+            break
+    else:
+        return None
+    if len({ray.viewpoint.pose.datum for ray in (*first, *second) if ray.viewpoint.pose}) > 1:
+        return None
+    bundle, split = Bundle([*first, *second], rules, avoided), len(first)
+    rough_m = bundle.crossing(rules.standoff_m * 0.7)
+    depths_m = bundle.depths_m(rough_m)
+    if depths_m.min() < 2:
+        depths_m = np.full(len(depths_m), max(rules.standoff_m * 0.7, 2))
+    sights = bundle.directions[:split].mean(axis=0), bundle.directions[split:].mean(axis=0)
+    cosine = sights[0] @ sights[1] / np.linalg.norm(sights[0]) / np.linalg.norm(sights[1])
+    if cosine < math.cos(_MAX_TURN_RAD):
+        return None
+
+    guessed = np.array([split // 2, split + len(second) // 2])
+    solution = bundle.solve(depths_m, guessed, guessed=True, second_from=split)
+    both, apart_m = solution.covariance, solution.points_m[0] - solution.points_m[1]
+    covariance = both[:3, :3] + both[3:, 3:] - both[:3, 3:] - both[3:, :3]
+    sizes_m = bundle.sizes_rad * depths_m[:, None]
+    covariance += (_SHAPE_DOUBT * sizes_m.max()) ** 2 * np.eye(3)
+    if solution.misfit > MAX_MISFIT or apart_m @ np.linalg.solve(covariance, apart_m) > _GATE:
+        return None
+    # Along the line of sight, where rays say least, another string would have another size.
+    whole = [not (avoided[low] or avoided[low + 2]) for low in (0, 1)]
+    growth = np.log(sizes_m[:split].max(axis=0) / sizes_m[split:].max(axis=0))[whole]
+    if np.abs(growth).min() > math.log(_MAX_GROWTH):
+        return None
+    least, middle, _ = np.linalg.eigvalsh(covariance).tolist()
+    depths = float(depths_m[:split].mean()), float(depths_m[split:].mean())
+    return Match(radius_m(middle, least), avoided, depths)
+
+
+def defects_apart(old: Sequence[Ray], new: Sequence[Ray], match: Match) -> float | None:
+    """How far two defects lie from each other on the matched string, in their own sizes."""
+    spots = [
+        _spot(rays, match.avoided, depth)
+        for rays, depth in zip((old, new), match.depths_m, strict=True)
+    ]
+    if spots[0] is None or spots[1] is None:
+        return None
+    (a, size_a), (b, size_b) = spots[0], spots[1]
+    # The scale is in doubt too, which tells most far from the landmark.
+    scale = np.maximum(size_a, size_b) + 0.1 * np.linalg.norm(a + b) / 2
+    return float(np.linalg.norm((a - b) / scale))
+
+
+def _spot(rays: Sequence[Ray], avoided: Cuts, depth_m: float) -> tuple[Array, Array] | None:
+    """A defect's way right and down from the landmark, and its size, in metres."""
+    rows = []
+    for ray in rays:
+        lens = ray.viewpoint.intrinsics
+        if lens and ray.string and shows(ray.string[1], avoided):
+            (x, y), (x1, y1, x2, y2) = landmark(ray.string[0], avoided), ray.box_xyxy
+            pixels = (x1 + x2) / 2 - x, (y1 + y2) / 2 - y, x2 - x1, y2 - y1
+            rows.append([each / lens.fx * depth_m for each in pixels])
+    if not rows:
+        return None
+    mean = np.mean(rows, axis=0)
+    return mean[:2], mean[2:]
+
+
+def _few(rays: list[Ray]) -> list[Ray]:
+    if len(rays) <= _MAX_RAYS:
+        return rays
+    rays = sorted(rays, key=lambda ray: ray.viewpoint.capture_ns)
+    return [rays[round(n * (len(rays) - 1) / (_MAX_RAYS - 1))] for n in range(_MAX_RAYS)]
