@@ -29,6 +29,7 @@ from insulator_detector.evaluation.flights import FlightScorer
 from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.truth import TrueFrame
+from insulator_detector.pipeline.parameter_files import gather_settings
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.simulation.drone import fly
@@ -41,13 +42,13 @@ _READ_AHEAD_NS = 200_000_000
 
 
 class Inspector:
-    """One pipeline, with its default settings, on one flight."""
+    """One pipeline on one flight."""
 
-    def __init__(self, scenario: Scenario, detector: Detector, folder: Path) -> None:
+    def __init__(self, scenario: Scenario, settings: Settings, folder: Path) -> None:
         self._flight, self._folder = fly(scenario), folder
         self._readings = list(reversed(self._flight.readings))
         self._scorer = FlightScorer(self._flight.truth)
-        self._pipeline = Pipeline(Settings(), detector=detector)
+        self._pipeline = Pipeline(settings, detector=_detector(settings.model, settings.backend))
         self._pipeline.start_inspection(folder, kind="replay", synthetic=True)
         width, height = scenario.width, scenario.height
         focal_px = scenario.focal_px
@@ -76,12 +77,12 @@ class Inspector:
 
 
 @cache
-def _detector(model: str) -> Detector:
+def _detector(model: str, backend: str) -> Detector:
     cv2.setNumThreads(1)
-    return Detector(model, threads=1)
+    return Detector(model, backend=backend, threads=1)
 
 
-def run(model: str, pixels: bool, scenario: Scenario) -> dict[str, FlightScores]:
+def run(settings: Settings, pixels: bool, scenario: Scenario) -> dict[str, FlightScores]:
     bias_deg = 5.0 if scenario.seed % 2 else -5.0
     navigation = {
         "RTK": scenario,
@@ -89,10 +90,10 @@ def run(model: str, pixels: bool, scenario: Scenario) -> dict[str, FlightScores]
             scenario, gps_drift_m=3.0, heading_bias_deg=bias_deg, video_delay_ms=100.0
         ),
     }
-    sources = [f"{model} on pixels"] * pixels + ["true boxes"]
+    sources = [f"{settings.model} on pixels"] * pixels + ["true boxes"]
     with tempfile.TemporaryDirectory() as folder:
         inspectors = {
-            (source, name): Inspector(navigation[name], _detector(model), Path(folder, str(number)))
+            (source, name): Inspector(navigation[name], settings, Path(folder, str(number)))
             for number, (source, name) in enumerate(itertools.product(sources, navigation))
         }
         for index, (frame, true) in enumerate(Film(fly(scenario))):
@@ -120,13 +121,15 @@ def main(
     pixels: Annotated[bool, typer.Option(help="Run the model too, not only true boxes.")] = True,
     film_spans: Annotated[bool, typer.Option(help="Twice the frames.")] = False,
     jobs: Annotated[int, typer.Option(min=1, help="Processes, of one core each.")] = 1,
+    assignments: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE")] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write it here.")] = None,
 ) -> None:
+    settings = gather_settings([f"model={model}", *(assignments or ())])
     first = Scenario(seed, towers=2, damaged_share=0.7, film_spans=film_spans)
     flights = list(scenarios(first, defects))
     results = []
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-        for result in pool.map(partial(run, model, pixels), flights):
+        for result in pool.map(partial(run, settings, pixels), flights):
             results.append(result)
             print(f"flight {len(results)} of {len(flights)}", file=sys.stderr)
     totals = {name: reduce(operator.add, (each[name] for each in results)) for name in results[0]}

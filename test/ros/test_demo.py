@@ -7,7 +7,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
+from insulator_detector.inspection.store import read_inspection
 from insulator_detector.ros.localhost import localhost_environment
 
 
@@ -17,11 +19,14 @@ def demo(out, *arguments):
 
 
 def test_a_model_that_misses_the_strings_fails_the_demo(ros, probe_model, tmp_path):
-    done = demo(tmp_path, "--model", probe_model)
+    done = demo(tmp_path, "--model", probe_model, "--towers", "1")
     boxed, strings = map(int, re.search(r"Boxed (\d+) of (\d+) synthetic", done.stdout).groups())
     assert boxed < 0.8 * strings
     assert (done.returncode, "below 80%" in done.stderr) == (1, True)
-    assert len(list(tmp_path.glob("*/*.jpg"))) == 30
+    (store,) = tmp_path.glob("*/inspections/*/inspection.db")
+    stored = read_inspection(store.parent)
+    assert (stored.header.synthetic, stored.header.ended) == (True, True)
+    assert stored.path[0].latitude_deg == pytest.approx(47, abs=0.001)
 
 
 def test_photos_are_answered_and_saved_annotated(ros, probe_model, tmp_path):
@@ -35,6 +40,9 @@ def test_photos_are_answered_and_saved_annotated(ros, probe_model, tmp_path):
     assert re.search(r"001-dark.jpg .* ms  nothing detected", done.stdout)
     saved = sorted(tmp_path.glob("out/*/*.jpg"))
     assert [cv2.imread(str(path)).shape[:2] for path in saved] == [(300, 400), (720, 1280)]
+    page = Path(done.stdout.splitlines()[-1].removeprefix("Report: "))
+    assert page.is_file()
+    assert not read_inspection(page.parent).header.synthetic
 
 
 def test_a_bad_photo_is_named(ros, probe_model, tmp_path):

@@ -56,3 +56,16 @@ def test_a_background_of_any_size_shows_and_is_left_untouched(shape):
 def test_a_tiny_picture_is_refused():
     with pytest.raises(InputError, match="32 px"):
         render_still(np.random.default_rng(0), 640, 8)
+
+
+def test_towers_show_strings_at_every_size_that_flights_do_and_most_are_sound():
+    rng = np.random.default_rng(0)
+    stills = [render_still(rng, 640, 448, tower_share=1) for _ in range(40)]
+    assert {still.image.shape for still in stills} == {(448, 640, 3)}
+    boxes = np.concatenate([still.boxes_xyxy for still in stills])
+    class_ids = np.concatenate([still.class_ids for still in stills])
+    assert ((boxes >= 0) & (boxes <= (640, 448, 640, 448))).all()
+    lengths_px = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)[class_ids == 0]
+    assert np.percentile(lengths_px, 10) < 40 < 400 < lengths_px.max()
+    assert set(class_ids) == {0, 1, 2}
+    assert 0.5 < (np.append(class_ids, 0)[1:] == 0)[class_ids == 0].mean() < 0.9

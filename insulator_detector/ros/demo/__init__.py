@@ -1,1 +1,1 @@
-"""`make demo`: a camera, the node and a viewer, as three ROS 2 processes."""
+"""`make demo`: a drone or a camera, the node and a viewer, as three ROS 2 processes."""

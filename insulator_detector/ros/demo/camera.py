@@ -1,7 +1,4 @@
-"""A triggered camera: publishes picture N for each line N on standard input.
-
-Rendered pictures go out raw. Photos go out as JPEG, as a large one would from a real camera.
-"""
+"""A triggered camera: publishes photo N, as JPEG, for each line N on standard input."""
 
 import array
 import functools
@@ -13,30 +10,24 @@ from typing import Any
 import cv2
 import rclpy
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import find_photos, read_photo
-from insulator_detector.ros.demo.pictures import rendered_picture
 
 
-def main(namespace: str, folder: str | None = None) -> None:
-    # The viewer ends this process, by closing its input.
+def main(namespace: str, folder: str) -> None:
+    # The viewer ends this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    photos = find_photos([Path(folder)]) if folder else []
+    photos = find_photos([Path(folder)])
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("camera", namespace=namespace)
-    publisher = node.create_publisher(CompressedImage if photos else Image, "camera/image_raw", 1)
+    publisher = node.create_publisher(CompressedImage, "camera/image_raw", 1)
 
     @functools.lru_cache(maxsize=1)
     def picture(index: int) -> Any:
-        if photos:
-            jpeg = cv2.imencode(".jpg", read_photo(photos[index]))[1]
-            return CompressedImage(format="jpeg", data=array.array("B", jpeg.tobytes()))
-        image = rendered_picture(index).image
-        height, width = image.shape[:2]
-        data = array.array("B", image.tobytes())
-        return Image(height=height, width=width, encoding="bgr8", step=3 * width, data=data)
+        jpeg = cv2.imencode(".jpg", read_photo(photos[index]))[1]
+        return CompressedImage(format="jpeg", data=array.array("B", jpeg.tobytes()))
 
     try:
         for line in sys.stdin:
