@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -51,7 +51,7 @@ def read_pictures(path: Path, max_fps: float) -> Iterator[Picture]:
             # A millisecond's grace, since containers round their times.
             if offset_ns + 10**6 >= due_ns:
                 due_ns = max(due_ns + 1e9 / max_fps, offset_ns)
-                image = np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90))
+                image = np.rot90(frame.to_ndarray(format="bgr24"), _quarter_turns(frame))
                 yield Picture(offset_ns, cast("NDArray[np.uint8]", np.ascontiguousarray(image)))
         remedy = "copy it from the camera again"
         if last_ns < 0:
@@ -91,6 +91,14 @@ def timecode(offset_ns: int) -> str:
     return f"{minutes}:{tenths / 10:04.1f}"
 
 
+def _quarter_turns(frame: Any) -> int:
+    try:
+        return round(float(frame.rotation) / 90)
+    except ValueError:
+        # A damaged display matrix has no angle.
+        return 0
+
+
 def _length_ns(container: Any, stream: Any) -> int:
     if stream.duration:
         return int(stream.duration * stream.time_base * 10**9)
@@ -110,7 +118,8 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
 
 
 def _subtitle_track(path: Path) -> Iterator[tuple[int, str]]:
-    with _opened(path) as (container, _):
+    # Damage ends the telemetry, and is reported with the pictures.
+    with _opened(path) as (container, _), suppress(av.FFmpegError):
         for track in container.streams.subtitles[:1]:
             for packet in container.demux(track):
                 if packet.pts is not None:
