@@ -1,7 +1,6 @@
 """`inspection.db`: an inspection's records, their evidence and an engineer's verdicts."""
 
 import fcntl
-import hashlib
 import json
 import os
 import time
@@ -34,6 +33,7 @@ from insulator_detector.inspection.store_file import (
     Row,
     StoreFile,
     create_file,
+    picture_key,
     sync_folder,
 )
 
@@ -162,7 +162,7 @@ class Store:
         if isinstance(record, String | Finding) and (evidence := record.evidence):
             keys = []
             for jpeg in (evidence.crop_jpeg, evidence.context_jpeg):
-                keys.append(hashlib.sha256(jpeg).hexdigest()[:32])
+                keys.append(picture_key(jpeg))
                 if keys[-1] not in self._pictures:
                     self._pictures.add(keys[-1])
                     yield Row(PICTURE, keys[-1], jpeg)

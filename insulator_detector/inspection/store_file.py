@@ -2,14 +2,17 @@
 
 SQLite repairs an interrupted write from its journal, which a copy of the file alone lacks. With
 a single table, no index and no updates, a write leaves the rows before it where they were. So
-such a copy still reads, in order, up to the last write that was whole.
+such a copy still reads, in order, up to the last write that was whole. Each write ends with a
+`commit` row that holds its checksum.
 """
 
+import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +37,7 @@ INSERT INTO records VALUES
     (1, 'padding', NULL, zeroblob({_PAGE_BYTES // 2})),
     (2, 'padding', NULL, zeroblob({_PAGE_BYTES // 2}));
 """
+_FIRST_ROW = 3
 # A reader holds up the node's next write for as long as it takes to read this many rows.
 _ROWS_AT_ONCE = 500
 _BUSY_S = 10
@@ -47,6 +51,9 @@ class Row(NamedTuple):
     body: str | bytes
 
 
+_Write = list[tuple[int, Row]]
+
+
 class Contents(NamedTuple):
     """The rows of the whole writes in a file."""
 
@@ -58,6 +65,11 @@ class Contents(NamedTuple):
     """The number of the last of these rows."""
     torn: bool
     """Whether half a write follows."""
+
+
+def picture_key(jpeg: bytes) -> str:
+    """The key of a picture, by which it is also checked."""
+    return hashlib.sha256(jpeg).hexdigest()[:32]
 
 
 def create_file(path: Path, rows: Iterable[Row]) -> None:
@@ -90,51 +102,57 @@ class StoreFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = self._connect()
-        self._staged = False
+        self._staged: int | None = None
+        """The checksum of the staged rows, if there are any."""
 
     def stage(self, rows: list[Row]) -> None:
         """Hold rows for the next `append`, in a temporary file that blocks no reader."""
+        staged, self._staged = self._staged, None
         with _explained(self.path), self._file:
             self._file.execute("BEGIN")
-            if not self._staged:
+            if staged is None:
                 self._file.execute("DROP TABLE IF EXISTS temp.staged")
                 self._file.execute("CREATE TEMP TABLE staged (kind, key, body)")
-            self._staged = False
             self._file.executemany("INSERT INTO temp.staged VALUES (?, ?, ?)", rows)
-        self._staged = True
+        self._staged = reduce(_add_to_checksum, rows, staged or 0)
 
     def append(self, rows: list[Row]) -> None:
         """Add the staged rows and these, all or none. They are on the disk when this returns."""
-        staged, self._staged = self._staged, False
-        if not rows and not staged:
+        staged, self._staged = self._staged, None
+        if not rows and staged is None:
             return
         with _explained(self.path), self._file:
             self._file.execute("BEGIN IMMEDIATE")
-            if staged:
+            if staged is not None:
                 self._file.execute(
                     "INSERT INTO records SELECT NULL, * FROM temp.staged ORDER BY rowid"
                 )
-            _insert(self._file, rows)
+            _insert(self._file, rows, staged or 0)
 
     def read(self) -> Contents:
         """Everything up to the last whole write."""
-        rows: list[Row] = []
-        pictures: dict[str, int] = {}
-        pending: list[tuple[int, Row]] = []
-        end = writes = 0
+        writes: list[_Write] = []
         try:
-            for number, row in self._scan():
-                if row.kind != _COMMIT:
-                    pending.append((number, row))
-                else:
-                    rows += [r for _, r in pending if r.kind not in (PICTURE, "padding")]
-                    pictures |= {str(r.key): n for n, r in pending if r.kind == PICTURE}
-                    pending, end, writes = [], number, writes + 1
+            for write in self._writes():
+                writes.append(write)
+            self._check_length()
+            torn = False
         except sqlite3.DatabaseError as error:
-            if "malformed" not in str(error) or writes < max(self._writes_begun() - 1, 1):
+            if "malformed" not in str(error) and "decode" not in str(error):
                 raise _explain(self.path, error) from error
-            return Contents(rows, pictures, end, torn=True)
-        return Contents(rows, pictures, end, torn=bool(pending) or self._lacks_pages())
+            torn = True
+        if writes and not all(self._is_whole(n, row) for n, row in writes[-1]):
+            writes, torn = writes[:-1], True
+        # Only the last write can have been interrupted.
+        if not writes or (torn and len(writes) < self._writes_begun() - 1):
+            raise _explain(self.path, f"{len(writes)} of {self._writes_begun()} writes are whole")
+        numbered = [each for write in writes for each in write]
+        return Contents(
+            rows=[row for _, row in numbered if row.kind not in (PICTURE, _COMMIT)],
+            pictures={str(row.key): number for number, row in numbered if row.kind == PICTURE},
+            end=numbered[-1][0],
+            torn=torn,
+        )
 
     def picture(self, number: int) -> bytes:
         """The picture in a row."""
@@ -151,7 +169,8 @@ class StoreFile:
     def drop_after(self, end: int) -> None:
         """Rewrite the file without the half write that follows row `end`."""
         query = "SELECT kind, key, body FROM records WHERE number = ?"
-        rows = (Row(*self._file.execute(query, (n,)).fetchone()) for n in range(3, end))
+        every = (self._file.execute(query, (n,)).fetchone() for n in range(_FIRST_ROW, end))
+        rows = (Row(*row) for row in every if row[0] != _COMMIT)
         create_file(self.path, rows)
         self._file.close()
         self._file = self._connect()
@@ -180,13 +199,37 @@ class StoreFile:
                 raise
         return file
 
-    def _scan(self) -> Iterator[tuple[int, Row]]:
+    def _writes(self) -> Iterator[_Write]:
+        write: _Write = []
+        checksum = 0
+        with closing(self._scan()) as rows:
+            for number, row in rows:
+                write.append((number, row))
+                if row.kind != _COMMIT:
+                    checksum = _add_to_checksum(checksum, row)
+                    continue
+                if row.body != str(checksum):
+                    break
+                yield write
+                write, checksum = [], 0
+        if write:
+            raise sqlite3.DatabaseError("malformed write")
+
+    def _is_whole(self, number: int, row: Row) -> bool:
+        try:
+            return row.kind != PICTURE or picture_key(self.picture(number)) == row.key
+        except InputError as error:
+            if "malformed" in str(error.__cause__):
+                return False
+            raise
+
+    def _scan(self) -> Generator[tuple[int, Row], None, None]:
         # Row by row, since a cursor reads ahead and loses its last good row to a bad one.
         query = (
             "SELECT kind, key, "
             f"CASE kind WHEN '{PICTURE}' THEN '' ELSE body END FROM records WHERE number = ?"
         )
-        number = 0
+        number = _FIRST_ROW - 1
         while True:
             with self._file:
                 self._file.execute("BEGIN")
@@ -205,21 +248,25 @@ class StoreFile:
         with self.path.open("rb") as file:
             return int.from_bytes(file.read(28)[24:], "big")
 
-    def _lacks_pages(self) -> bool:
-        with self._file:
-            self._file.executescript("BEGIN; PRAGMA writable_schema = OFF;")
-            try:
-                self._file.execute("PRAGMA page_count").fetchone()
-            except sqlite3.DatabaseError:
-                return True
-            finally:
-                self._file.execute("PRAGMA writable_schema = ON")
-        return False
+    def _check_length(self) -> None:
+        self._file.execute("PRAGMA writable_schema = OFF")
+        try:
+            self._file.execute("PRAGMA page_count").fetchall()
+        finally:
+            self._file.execute("PRAGMA writable_schema = ON")
 
 
-def _insert(file: sqlite3.Connection, rows: Iterable[Row]) -> None:
-    for row in chain(rows, [Row(_COMMIT, None, "")]):
-        file.execute("INSERT INTO records VALUES (NULL, ?, ?, ?)", row)
+def _insert(file: sqlite3.Connection, rows: Iterable[Row], checksum: int = 0) -> None:
+    query = "INSERT INTO records VALUES (NULL, ?, ?, ?)"
+    for row in rows:
+        file.execute(query, row)
+        checksum = _add_to_checksum(checksum, row)
+    file.execute(query, Row(_COMMIT, None, str(checksum)))
+
+
+def _add_to_checksum(checksum: int, row: Row) -> int:
+    body = "" if row.kind == PICTURE else row.body
+    return zlib.crc32(f"{row.kind} {row.key or ''} {body!s}\n".encode(), checksum)
 
 
 def _check_format(file: sqlite3.Connection, path: Path) -> None:
@@ -244,7 +291,7 @@ def _explained(path: Path) -> Iterator[None]:
         raise _explain(path, error) from error
 
 
-def _explain(path: Path, error: sqlite3.Error) -> InputError:
+def _explain(path: Path, error: sqlite3.Error | str) -> InputError:
     # Python 3.10 gives no error codes.
     remedies = {
         "is full": "cannot be written, as the disk is full; free some space",

@@ -1,0 +1,37 @@
+-- An inspection as the first release wrote it. Never edit this: users keep such files for years.
+PRAGMA application_id = 1231975236;
+PRAGMA user_version = 1;
+CREATE TABLE records (number INTEGER PRIMARY KEY, kind TEXT NOT NULL, key TEXT, body);
+INSERT INTO records (kind, key, body) VALUES
+('padding', NULL, zeroblob(8192)),
+('padding', NULL, zeroblob(8192)),
+('inspection', NULL, '{"id":"f1","kind":"live","source":"/camera","model_name":"fs-yolo",
+  "model_sha256":"ab","classes":[{"name":"insulator","role":"asset"},{"name":"broken","role":"defect"}],
+  "thresholds":{"broken":0.2},"accuracy":{},"examined_px":24.0,"examined_sharpness":0.2,
+  "settings":{},"synthetic":true,"railway":true,"started_utc_ns":5,"ended":true}'),
+('commit', NULL, '1639758272'),
+('picture', 'a', CAST('crop' AS BLOB)),
+('picture', 'b', CAST('context' AS BLOB)),
+('evidence', '1', '{"evidence":{"stamp_ns":1,"source":"a.jpg","frame_size":[64,48],
+  "box_xyxy":[1.0,2.0,3.0,4.0],"crop_xyxy":[0,0,9,9],"crop_jpeg":"","context_jpeg":"",
+  "boxes":[{"class_name":"broken","score":0.5,"box_xyxy":[1.0,2.0,3.0,4.0]}]},
+  "crop":"a","context":"b"}'),
+('string', '1', '{"id":1,"class_name":"insulator","score":0.9,"camera":"left","first_stamp_ns":1,
+  "last_stamp_ns":2,"frames":3,"utc_ns":5,"local_time":"","position":{"latitude_deg":47.0,
+  "longitude_deg":8.0,"altitude_m":430.0,"datum":"amsl","method":"triangulated",
+  "uncertainty_m":0.4,"range_m":14.0,"reason":""},"rail":{"line":"L7","track":"2",
+  "kilometre":12.345,"uncertainty_m":1.0,"post":3},"evidence":null,"links":[],"same_as":null,
+  "examined":true,"size_px":40.0,"sharpness":0.5}'),
+('finding', '9', '{"id":9,"class_name":"broken","score":0.5,"camera":"left","first_stamp_ns":1,
+  "last_stamp_ns":2,"frames":3,"utc_ns":null,"local_time":"2024-05-01T10:00:00","position":null,
+  "rail":null,"evidence":null,"links":[8],"same_as":7,"confirmed":true,"string_id":1,
+  "along_string":0.3}'),
+('path', NULL, '{"stamp_ns":1,"latitude_deg":47.0,"longitude_deg":8.0,"altitude_m":430.0,"utc_ns":5}'),
+('blind', '1', '{"id":1,"camera":"left","cause":"no frames","start_stamp_ns":1,"end_stamp_ns":2,
+  "start_position":null,"end_position":null,"start_kilometre":12.4,"end_kilometre":12.5}'),
+('skipped', NULL, '{"path":"b.jpg","reason":"cut short"}'),
+('source', 'c0', '{"id":"c0","path":"a.jpg","local_time":""}'),
+('commit', NULL, '1492692078'),
+('verdict', '1', '{"id":1,"utc_ms":9,"decision":null,
+  "missed":[{"class_name":"broken","box_xyxy":[1.0,2.0,3.0,4.0]}],"note":"look"}'),
+('commit', NULL, '1447028395');
