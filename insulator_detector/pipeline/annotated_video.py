@@ -29,6 +29,7 @@ class AnnotatedVideo:
     def __init__(self, path: Path, classes: Sequence[ObjectClass], max_side_px: int) -> None:
         self._path, self._classes, self._max_side_px = path, classes, max_side_px
         self._stream: Any = None
+        self._size = 0, 0
         self._stamp_ms = self._shown_ms = 0
 
     def add(self, frame: Frame, found: Detections) -> None:
@@ -43,10 +44,11 @@ class AnnotatedVideo:
                 max(gap_ms, 1) if 0 <= gap_ms < _LONGEST_PAUSE_MS else _LONGEST_PAUSE_MS
             )
         self._stamp_ms, stream = stamp_ms, self._stream
-        if (scale := min(stream.width / width, stream.height / height)) < 1:
+        full_width, full_height = self._size
+        if (scale := min(full_width / width, full_height / height)) < 1:
             width, height = max(int(width * scale), 1), max(int(height * scale), 1)
             picture = cv2.resize(picture, (width, height)).astype(picture.dtype)
-        margins = 0, stream.height - height, 0, stream.width - width
+        margins = 0, full_height - height, 0, full_width - width
         padded: Any = cv2.copyMakeBorder(picture, *margins, cv2.BORDER_CONSTANT)
         shown = av.VideoFrame.from_ndarray(padded, format="bgr24")
         shown.pts, shown.time_base = self._shown_ms, _MILLISECOND
@@ -62,6 +64,7 @@ class AnnotatedVideo:
         # Absolute, since FFmpeg takes what precedes a colon for a protocol.
         container = av.open(str(self._path.absolute()), "w", format="mp4")
         stream: Any = container.add_stream(name, rate=30, options=_ENCODERS[name])
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        stream.codec_context.time_base = _MILLISECOND
-        self._stream = stream
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+        encoder.time_base = _MILLISECOND
+        self._stream, self._size = stream, (width, height)

@@ -174,4 +174,4 @@ class _Run:
         about = first.stamp_ns, counts, settings, pipeline.detector.backend
         digest = hashlib.sha256(repr(about).encode() + first.image.tobytes())
         digest.update(pipeline.detector.model_path.read_bytes())
-        return digest.hexdigest()[:32]
+        return digest.hexdigest()[:8]

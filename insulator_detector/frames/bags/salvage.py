@@ -126,7 +126,7 @@ def scan_ros1(path: Path) -> Scan:
 
 
 def _ros1_records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
-    while len(head := file.read(4)) == 4:
+    while len(file.read(4)) == 4:
         file.seek(-4, io.SEEK_CUR)
         fields = _ros1_fields(_sized(file))
         size = int.from_bytes(file.read(4), "little")
