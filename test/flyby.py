@@ -20,6 +20,8 @@ GEOID_M = 47.0
 UTC_AHEAD_NS = 3_600 * 10**9
 """How far GPS time is ahead of the computer's clock."""
 RADIUS_M, ABOVE_M, TURN_RAD_S = 15.0, 6.0, 0.35
+CAMERA = {"horizontal_fov_deg": 60.0, "camera_mount_deg": "0,0,0"}
+"""The settings that describe it. The mounting counts only where there is no gimbal."""
 DATUMS = {
     "mavros": "ellipsoid",
     "px4": "amsl",
@@ -179,10 +181,10 @@ def messages(stack, time_s, stamp_ns, armed=True):
     ]
 
 
-def picture(number):
+def picture(number, defect=True):
     """A frame in which the probe model sees a defect on the target, and that never repeats."""
     image = np.random.default_rng(number).integers(90, 110, (64, 64, 3), np.uint8)
-    image[24:40, 24:40] = (0, 230, 0)
+    image[24:40, 24:40] = (0, 230 * defect, 0)
     return {"width": 64, "height": 64, "step": 192, "encoding": "bgr8", "data": image.tobytes()}
 
 

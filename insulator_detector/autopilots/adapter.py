@@ -66,7 +66,7 @@ class Feed:
 
 
 class Adapter:
-    """One thread chooses and reads. Any may call the rest."""
+    """Any thread may call it, as long as each topic is read by one thread at a time."""
 
     def __init__(self, wiring: Wiring | None = None) -> None:
         self._wiring = wiring or Wiring()

@@ -29,7 +29,8 @@ _LEAST_STEPS = 30
 _PARTS = 6
 _LEAST_MATCH = 0.5
 _RIVAL_DISTANCE_S = 0.2
-_CLEAR_LEAD = 1.5
+_CLEAR_LEAD = 0.15
+"""By this much of the match, the best delay must beat every other."""
 _REMEDY = "record 20 s or more while panning or yawing back and forth at an uneven pace"
 
 
@@ -84,13 +85,13 @@ class DelayEstimator:
             [[part.sum() for part in np.array_split(fit.misfits(s), _PARTS)] for s in fine_s]
         )
         totals = parts.sum(axis=1)
-        match = 1 - float(totals.min()) / fit.unexplained
+        match = 1 - float(totals.min()) / fit.unexplained if fit.unexplained else 0.0
         if match < _LEAST_MATCH or best in (0, len(trials_s) - 1):
             raise InputError(
                 f"the pictures do not move with the {turns.name} at any delay from "
                 f"{LEAST_DELAY_S:g} to {MOST_DELAY_S:g} s; {_REMEDY}"
             )
-        if rival < _CLEAR_LEAD * misfits[best]:
+        if rival - misfits[best] < _CLEAR_LEAD * fit.unexplained / fit.count:
             raise InputError(f"the camera's turns fit more than one delay; {_REMEDY}")
         without_each_s = fine_s[(totals[:, None] - parts).argmin(axis=0)]
         spread_s = max(float(without_each_s.std()) * math.sqrt(_PARTS - 1), _FINE_S)

@@ -1,6 +1,7 @@
 """Subscriptions to whichever autopilot is present, which follow its topics as they come and go."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -13,11 +14,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from insulator_detector.autopilots.adapter import Adapter
 from insulator_detector.autopilots.stacks import TYPE_NAMES
 from insulator_detector.errors import InputError
-from insulator_detector.inspection.readings import Reading
+from insulator_detector.inspection.readings import Arming, Reading
 from insulator_detector.pipeline.settings import Settings
+from insulator_detector.pipeline.troubles import Troubles, explain
+from insulator_detector.ros.receiver import Receiver
 
 _FOLLOW_PERIOD_S = 0.5
-# Best effort matches every publisher. The depth rides out a busy executor.
+# Best effort matches every publisher. The depth rides out a busy moment.
 _STREAM = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 # ArduPilot says that it is armed only once, which may be before this node starts.
 _LATCHED = QoSProfile(
@@ -38,7 +41,11 @@ def message_class(type_name: str) -> Any:
 
 
 class Autopilot:
-    """Make and close it on the executor's thread, where `on_reading` is called too."""
+    """Make and close it on the executor's thread.
+
+    Once the executor runs, each topic calls back from a thread of its own, since poses come too
+    often for the executor. Only Arming comes on the executor's thread.
+    """
 
     def __init__(
         self,
@@ -55,13 +62,14 @@ class Autopilot:
         }
         self.adapter = Adapter(dataclasses.replace(settings.wiring, **named))
         self._near = self._resolve("image_topic", next(iter(settings.cameras.values())).image)
-        self._subscriptions: dict[tuple[str, str, bool], Any] = {}
+        self._subscriptions: dict[tuple[str, str, bool], Receiver] = {}
+        self._armings: deque[Arming] = deque()
+        self._unreadable = Troubles()
         self._missing: list[str] = []
         self._types: dict[str, str] | None = None
         self._wanted: dict[str, str] = {}
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._timer = node.create_timer(_FOLLOW_PERIOD_S, self._follow, clock=steady)
-        self._follow()
 
     def now_ns(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
@@ -70,7 +78,7 @@ class Autopilot:
         self.adapter.note_frame(stamp_ns, arrival_ns)
 
     def troubles(self) -> list[str]:
-        return self._missing + self.adapter.troubles(self.now_ns())
+        return [*self._missing, *self._unreadable.recent(), *self.adapter.troubles(self.now_ns())]
 
     def describe(self) -> dict[str, str]:
         return self.adapter.describe(self.now_ns())
@@ -78,7 +86,7 @@ class Autopilot:
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
         while self._subscriptions:
-            self._node.destroy_subscription(self._subscriptions.popitem()[1])
+            self._subscriptions.popitem()[1].close()
 
     def _resolve(self, setting: str, topic: str) -> str:
         try:
@@ -93,6 +101,8 @@ class Autopilot:
 
     def _follow(self) -> None:
         node = self._node
+        while self._armings:
+            self._on_reading(self._armings.popleft())
         # The graph also lists topics that have only subscribers, such as this very node.
         types = {
             topic: type_names[0]
@@ -106,7 +116,7 @@ class Autopilot:
         if stale := self._subscriptions.keys() - wanted:
             # DDS takes another type only once the executor has let go of a subscription.
             for key in stale:
-                node.destroy_subscription(self._subscriptions.pop(key))
+                self._subscriptions.pop(key).close()
             return
         missing = []
         for topic, type_name, latched in sorted(wanted - self._subscriptions.keys()):
@@ -115,11 +125,13 @@ class Autopilot:
             except InputError as error:
                 missing.append(f"cannot read {topic}: {error}")
                 continue
-            self._subscriptions[topic, type_name, latched] = node.create_subscription(
+            self._subscriptions[topic, type_name, latched] = Receiver(
+                node,
                 kind,
                 self._names.get(topic, topic),
-                partial(self._receive, topic),
                 _LATCHED if latched else _STREAM,
+                partial(self._receive, topic),
+                partial(self._on_error, topic),
             )
             node.get_logger().info(f"reading {topic} ({self.adapter.stack})")
         self._missing = missing
@@ -134,7 +146,18 @@ class Autopilot:
             for offer in offers
         )
 
-    def _receive(self, topic: str, message: Any) -> None:
-        self._on_message(topic, message)
-        for reading in self.adapter.read(topic, message, self.now_ns()):
-            self._on_reading(reading)
+    def _receive(self, topic: str, taken: list[tuple[Any, int | None]]) -> None:
+        now_ns = self.now_ns()
+        for message, _ in taken:
+            self._on_message(topic, message)
+            for reading in self.adapter.read(topic, message, now_ns):
+                if isinstance(reading, Arming):
+                    self._armings.append(reading)
+                else:
+                    self._on_reading(reading)
+
+    def _on_error(self, topic: str, error: Exception) -> None:
+        self._unreadable.note(
+            f"a message on {topic} is unreadable ({explain(error)}); "
+            "build its package from the autopilot's own release"
+        )
