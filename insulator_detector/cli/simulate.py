@@ -53,7 +53,7 @@ def simulate(
 ) -> None:
     """Render a synthetic flight into a bag. It checks geometry and bookkeeping, not accuracy."""
     given = locals()
-    from insulator_detector.simulation.bag import ASSETS_FILE, write_bag
+    from insulator_detector.simulation.bag import ASSETS_FILE, GENERIC_SETTINGS, write_bag
     from insulator_detector.simulation.drone import fly
     from insulator_detector.simulation.railway import ride
 
@@ -78,6 +78,8 @@ def simulate(
         command += ["--topic", "all", "--set", "triggered=true"]
     else:
         command += ["--assets", str(out / ASSETS_FILE)]
+        if autopilot == "generic":
+            command += [f"--set={name}={topic}" for name, topic in GENERIC_SETTINGS.items()]
     listed = ", ".join(f"{name}: {count}" for name, count in counts.items())
     typer.echo(f"Wrote the synthetic bag {out} ({listed}). To inspect and score it:")
     typer.echo(f"  {shlex.join(command)}")

@@ -54,7 +54,8 @@ class FlightScores:
 
     def __add__(self, other: "FlightScores") -> "FlightScores":
         sums = {f.name: getattr(self, f.name) + getattr(other, f.name) for f in fields(self)}
-        return FlightScores(**sums | {"synthetic": self.synthetic or other.synthetic})
+        sums["synthetic"] = self.synthetic or other.synthetic
+        return FlightScores(**sums)
 
     def to_dict(self) -> dict[str, Any]:
         """Shares are fractions, and None where there is nothing to count."""

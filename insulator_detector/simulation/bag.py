@@ -26,11 +26,13 @@ from insulator_detector.simulation.railway import SPEED_M_S
 
 ASSETS_FILE = "assets.csv"
 Autopilot = Literal["mavros", "generic"]
+GENERIC_SETTINGS = {"attitude_topic": "/imu/data", "gimbal_topic": "/gimbal/orientation"}
+"""The heading of a standard message is trusted only where its topic is named."""
 
 _Message = tuple[int, str, Any]
 _TOPICS = {
     "mavros": ("/mavros/global_position/global", "/mavros/imu/data"),
-    "generic": ("/gps/fix", "/imu/data"),
+    "generic": ("/gps/fix", GENERIC_SETTINGS["attitude_topic"]),
 }
 _JPEG_QUALITY = 85
 _SERVICE_GPS, _COVARIANCE_DIAGONAL_KNOWN = 1, 2
@@ -149,7 +151,10 @@ def _readings(types: MessageTypes, flight: Flight, autopilot: Autopilot) -> Iter
                 # MAVROS leaves this one in MAVLink's axes. The change is its own inverse.
                 fields["q"] = _quaternion(rotations.from_frd_to_frd(reading.camera_to_level))
             case Gimbal():
-                topic, kind = "/gimbal/orientation", "geometry_msgs/msg/QuaternionStamped"
+                topic, kind = (
+                    GENERIC_SETTINGS["gimbal_topic"],
+                    "geometry_msgs/msg/QuaternionStamped",
+                )
                 fields["quaternion"] = _quaternion(_yawed(reading.camera_to_level, yaw_rad))
             case Range():
                 topic, kind = "/gimbal/range", "sensor_msgs/msg/Range"

@@ -52,7 +52,9 @@ class Film:
             depth_m = _EMPTY_DEPTH_M
         # The whole frame takes the blur of its subject, which is what decides detection.
         centre = np.array([view.width, view.height]) / 2
-        image = smeared(image, shot.shutter_view.project(view.unproject(*centre, depth_m)) - centre)
+        image = smeared(
+            image, shot.shutter_view.project(view.position_m + depth_m * view.axes[2]) - centre
+        )
         shift = np.random.default_rng(shot.stamp_ns).integers(_NOISE_SHIFTS)
         noise = self._noise[shift : shift + view.height]
         cv2.addWeighted(image, shot.gain, noise, 1, -(_NOISE_LEVELS // 2), image)

@@ -44,4 +44,4 @@ def wander(rng: np.random.Generator, times_s: Vectors, period_s: float, columns:
     for _ in range(_WAVES):
         rates = 2 * np.pi / period_s * rng.uniform(0.3, 1.7, columns)
         total += np.sin(times_s[:, None] * rates + rng.uniform(0, 2 * np.pi, columns))
-    return total * (2 / _WAVES) ** 0.5
+    return np.asarray(total * (2 / _WAVES) ** 0.5)

@@ -29,8 +29,8 @@ def drone_readings(
     """The readings as reported, and as faultless sensors would give them."""
     times_s = motion.times_s
     drift_m = scenario.gps_drift_m * wander(rng, times_s, _DRIFT_PERIOD_S, 3)
-    compass_rad = math.radians(scenario.heading_bias_deg)
-    compass_rad += _COMPASS_NOISE_RAD * wander(rng, times_s, 30.0, 1)[:, 0]
+    compass_rad = _COMPASS_NOISE_RAD * wander(rng, times_s, 30.0, 1)[:, 0]
+    compass_rad += math.radians(scenario.heading_bias_deg)
     encoders_rad = rng.normal(0, _ENCODER_NOISE_RAD, (len(times_s), 2))
     ranges = _ranges(motion, towers) if scenario.rangefinder else []
     reported, true = (

@@ -15,7 +15,7 @@ from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.readings import Attitude, Fix, Gimbal, Range, Travel
 from insulator_detector.inspection.store import read_inspection
 from insulator_detector.pipeline.replay import open_bag, read_truth
-from insulator_detector.simulation.bag import write_bag
+from insulator_detector.simulation.bag import GENERIC_SETTINGS, write_bag
 from insulator_detector.simulation.drone import fly
 from insulator_detector.simulation.film import Film
 from insulator_detector.simulation.railway import ride
@@ -36,7 +36,7 @@ def command(*arguments):
 
 def read_back(flight, folder, kinds, **options):
     write_bag(flight, folder, **options)
-    adapter = Adapter(Wiring())
+    adapter = Adapter(Wiring(**GENERIC_SETTINGS if "generic" in options.values() else {}))
     with open_bag(folder) as bag:
         messages = bag.messages(adapter.choose(bag.topics))
         read = [

@@ -17,7 +17,7 @@ from insulator_detector.pipeline.replay import open_bag
 from insulator_detector.reports.writing import write_reports
 from insulator_detector.ros.demo.rig import UAV_PARAMETERS, inspection_in, running_rig
 from insulator_detector.ros.replay_plan import plan_replay
-from insulator_detector.simulation.bag import ASSETS_FILE, write_bag
+from insulator_detector.simulation.bag import ASSETS_FILE, GENERIC_SETTINGS, write_bag
 from insulator_detector.simulation.drone import fly
 from insulator_detector.simulation.scenario import Scenario
 from insulator_detector.simulation.scene import INSULATOR
@@ -34,7 +34,7 @@ def fly_line(towers: int, model: str | None, folder: Path) -> Path:
     print(f"Rendering {len(flight.shots)} synthetic frames into {bag}", flush=True)
     write_bag(flight, bag, autopilot="generic")
     given = {"bag": bag, "rate": 1, "params_file": UAV_PARAMETERS, "model": model or ""}
-    given |= {"assets": bag / ASSETS_FILE, "inspections_dir": folder}
+    given |= {"assets": bag / ASSETS_FILE, "inspections_dir": folder, **GENERIC_SETTINGS}
     given["frame_timeout_s"] = 60  # The silence after landing is no fault.
     plan = plan_replay({name: str(value) for name, value in given.items()})
 
@@ -77,7 +77,7 @@ class _Watcher:
         ious = box_ious(
             true.boxes_xyxy[_inspected(true)], answer.boxes_xyxy[answer.class_ids == INSULATOR]
         )
-        self.boxed += (ious >= STRING_IOU).any(axis=1).tolist()
+        self.boxed += [bool((row >= STRING_IOU).any()) for row in ious]
 
     def on_picture(self, picture: CompressedImage) -> None:
         path = self._folder / f"{(stamp_ns(picture) - min(self._true)) // 10**9:03d}-synthetic.jpg"
