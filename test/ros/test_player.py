@@ -16,6 +16,7 @@ from insulator_detector.evaluation.replay import Request, replay
 from insulator_detector.frames.bags.reader import BagReader
 from insulator_detector.frames.bags.types import header
 from insulator_detector.frames.bags.writer import BagWriter
+from insulator_detector.frames.decoding import stamp_ns
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.ros.replay_plan import plan_replay
 from insulator_detector.simulation.stills import render_still
@@ -26,12 +27,13 @@ SETPOINTS = {
     "/cmd_vel": "geometry_msgs/msg/Twist",
     "/mavros/vision_pose/pose": "geometry_msgs/msg/PoseStamped",
 }
+MODEL = {"model": "mobile-yolo", "backend": "onnxruntime"}
 FIX = "/mavros/global_position/global"
 
 
 @pytest.fixture
 def bag(tmp_path):
-    scene = render_still(np.random.default_rng(3), 1400, 720).image
+    scene = render_still(np.random.default_rng(0), 1400, 720).image
     with BagWriter(tmp_path / "bag") as writer:
         for index in range(FRAMES):
             time_ns = START_NS + index * 5 * 10**8
@@ -51,11 +53,11 @@ def bag(tmp_path):
 
 
 def boxes(array):
-    return array.header.stamp.sec * 10**9 + array.header.stamp.nanosec, [
-        (d.results[0].hypothesis.class_id, d.results[0].hypothesis.score)
-        + (d.bbox.center.position.x, d.bbox.center.position.y, d.bbox.size_x, d.bbox.size_y)
-        for d in array.detections
+    found = [
+        (one.results[0].hypothesis, one.bbox.center.position, one.bbox) for one in array.detections
     ]
+    rows = [(h.class_id, h.score, at.x, at.y, box.size_x, box.size_y) for h, at, box in found]
+    return stamp_ns(array), rows
 
 
 def test_the_vehicles_file_cannot_turn_alerts_on_or_choose_the_network(bag, tmp_path, monkeypatch):
@@ -79,7 +81,7 @@ def test_the_node_gives_replays_boxes_and_hears_no_setpoint(ros, bag, tmp_path):
     from vision_msgs.msg import Detection2DArray
 
     # With a deadline for crops, a busy machine would take fewer.
-    given = {"crop_time_ms": "0", "min_score": "0.05", "attitude_topic": next(iter(SETPOINTS))}
+    given = {"crop_time_ms": "0", **MODEL, "attitude_topic": next(iter(SETPOINTS))}
     plan = plan_replay({"bag": str(bag), "rate": "1", "inspections_dir": str(tmp_path), **given})
     (tmp_path / "node.yaml").write_text(json.dumps({"/**": {"ros__parameters": plan.parameters}}))
     with ExitStack() as stack:
@@ -120,8 +122,8 @@ def test_the_node_gives_replays_boxes_and_hears_no_setpoint(ros, bag, tmp_path):
         assert f"camera: {FRAMES} frames played" in player.stdout.read()
 
     assert {FIX, "/clock"} <= published and not published & SETPOINTS.keys()
-    replay(Request(bag, tmp_path / "out", Settings(min_score=0.05)))
+    replay(Request(bag, tmp_path / "out", Settings(**MODEL)))
     with BagReader(tmp_path / "out/detections") as written:
         offline = dict(boxes(array) for *_, array in written.messages())
-    for stamp_ns, live in map(boxes, arrays):
-        assert live and live == offline[stamp_ns]
+    for stamp, live in map(boxes, arrays):
+        assert live and live == offline[stamp]
