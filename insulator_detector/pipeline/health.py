@@ -29,6 +29,7 @@ class Level(IntEnum):
 class Problem:
     level: Level
     text: str
+    is_logged: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ def detector_status(
     stream: LiveStream | None,
     *,
     state: str,
-    failures: list[str],
+    problems: list[Problem],
     rate_hz: float,
     frames_annotated: int,
 ) -> Status:
-    """`state` is the lifecycle's, and `failures` the node's own, such as a failed transition."""
+    """`state` is the lifecycle's, and `problems` the node's own, such as a failed transition."""
     detector = stream.pipeline.detector if stream else None
     timings = stream.timings if stream else Timings()
     cameras = [intake.statistics for intake in stream.intakes.values()] if stream else []
@@ -75,13 +76,15 @@ def detector_status(
         values |= _percentiles(stage, window)
     values |= _counts(cameras) | {"frames_annotated": frames_annotated}
 
-    problems = [Problem(Level.ERROR, failure) for failure in failures]
+    problems = list(problems)
     if state != "active" or stream is None:
         problems.append(Problem(Level.WARN, f"{state}, so not detecting"))
         return Status("detector", state, problems, values)
     causes = {kind_of(cause): cause for camera in cameras for cause in camera.failures.recent()}
     problems += [Problem(Level.ERROR, f"detection failed: {cause}") for cause in causes.values()]
-    problems += [Problem(Level.WARN, warning) for warning in stream.pipeline.detector.warnings]
+    said = {problem.text for problem in problems}
+    warnings = [warning for warning in stream.pipeline.detector.warnings if warning not in said]
+    problems += [Problem(Level.WARN, warning, is_logged=True) for warning in warnings]
     if (busy_s := stream.worker.busy_s()) > STALLED_AFTER_S:
         text = f"stalled: one frame has taken {busy_s:.0f} s; if the backend stays stuck, restart"
         problems.append(Problem(Level.ERROR, text))

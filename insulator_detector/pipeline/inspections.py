@@ -8,7 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from insulator_detector.inspection.store import FILE_NAME, new_folder
+from insulator_detector.errors import InputError
+from insulator_detector.inspection.store import new_folder
 from insulator_detector.pipeline.live import LiveStream
 from insulator_detector.pipeline.settings import Settings
 
@@ -29,17 +30,23 @@ class Inspections:
         self._source = source
         settings = stream.pipeline.settings
         self._parent = inspections_dir(settings)
-        # It lies in the folder of an open inspection. One with another model is not carried on.
-        run = hashlib.sha256(f"{settings.run_id} {settings.model}".encode()).hexdigest()[:16]
+        # It lies in the folder of an open inspection.
+        run = hashlib.sha256(settings.run_id.encode()).hexdigest()[:16]
         self._mark = f".open-{run}" if settings.run_id else None
         self._is_marked = False
 
     def carry_on(self) -> None:
         """Reopen the inspection that this run left open when it died, if there is one."""
         marks = self._parent.glob(f"*/{self._mark}") if self._mark else ()
-        if left := sorted(mark.parent for mark in marks if mark.with_name(FILE_NAME).is_file()):
-            self._open(left[-1], resume=True)
-            _log.warning("carrying on the inspection in %s, which was cut off", self.folder)
+        if (folder := max((mark.parent for mark in marks), default=None)) is None:
+            return
+        try:
+            self._open(folder, resume=True)
+        except InputError as error:
+            _log.warning("cannot carry on the inspection in %s: %s", folder, error)
+            self._unmark(folder)
+        else:
+            _log.warning("carrying on the inspection in %s, which was cut off", folder)
 
     def start(self) -> None:
         """Start a new inspection, unless one is open."""
@@ -54,18 +61,16 @@ class Inspections:
         _log.info("inspecting into %s", folder)
 
     def end(self) -> str | None:
-        """End the inspection that is open. The result is why some of it could not be saved."""
+        """End the inspection that is open. The result is why some of it is not saved yet."""
         if (folder := self.folder) is None:
             return None
         self._stream.finish_queue()
         self._restart_blind_stretches()
         self._stream.pipeline.end_inspection()
         self.folder = None
-        if self._mark:
-            with suppress(OSError):
-                (folder / self._mark).unlink()
+        self._unmark(folder)
         if error := self._stream.pipeline.status().error:
-            _log.warning("the inspection in %s is incomplete: %s", folder, error)
+            _log.warning("the inspection in %s is not all saved yet: %s", folder, error)
         else:
             _log.info("the inspection has ended; run insulator-detector report %s", folder)
         return error
@@ -76,6 +81,11 @@ class Inspections:
             with suppress(OSError):
                 (self.folder / self._mark).touch()
                 self._is_marked = True
+
+    def _unmark(self, folder: Path) -> None:
+        if self._mark:
+            with suppress(OSError):
+                (folder / self._mark).unlink()
 
     def _open(self, folder: Path, *, resume: bool) -> None:
         self._restart_blind_stretches()

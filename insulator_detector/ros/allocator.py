@@ -16,3 +16,8 @@ def keep_frame_buffers() -> None:
     mallopt(_M_TRIM_THRESHOLD, 512 << 20)
     # Further arenas hand their memory back whatever the trim threshold says.
     mallopt(_M_ARENA_MAX, 1)
+
+
+def release_free_memory() -> None:
+    """Hand back what loading a model has left behind, which frames would never use up."""
+    ctypes.CDLL(None).malloc_trim(0)

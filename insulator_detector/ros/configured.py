@@ -1,13 +1,10 @@
 """Everything that exists between configure and cleanup, joined up."""
 
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
-from insulator_detector.inspection.assets import AssetList
-from insulator_detector.inspection.assets_files import read_assets
 from insulator_detector.inspection.readings import Arming, Reading
 from insulator_detector.inspection.records import Finding
 from insulator_detector.pipeline import health
@@ -18,7 +15,7 @@ from insulator_detector.pipeline.settings import Settings
 from insulator_detector.ros.alerts import Alerts
 from insulator_detector.ros.autopilot import Autopilot
 from insulator_detector.ros.camera import Camera
-from insulator_detector.ros.findings import finding_feature
+from insulator_detector.ros.findings import finding_feature, load_assets
 from insulator_detector.ros.outputs import Outputs
 from insulator_detector.ros.recorder import Recorder
 
@@ -30,7 +27,7 @@ class Configured:
         self.is_active = False
         self._outputs = outputs
         self._armed: bool | None = None
-        self._assets = AssetList(read_assets(Path(settings.assets))) if settings.assets else None
+        self._assets = load_assets(settings.assets)
         # Before the model loads, so that subscribers have connected by the first frame.
         outputs.advertise(settings.cameras)
         with ExitStack() as parts:
@@ -160,7 +157,7 @@ class Configured:
         self._recorder.add_message(topic, message)
 
     def _on_finding(self, finding: Finding, saved: bool) -> None:
-        folder = self.pipeline.status().folder
+        folder = self.inspections.folder
         self._outputs.publish_finding(
             finding_feature(finding, saved=saved, folder=folder, assets=self._assets)
         )

@@ -1,5 +1,6 @@
 """Statuses to /diagnostics, and their problems to the log."""
 
+import logging
 import socket
 from collections.abc import Sequence
 
@@ -7,8 +8,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.time import Time
 
-from insulator_detector.pipeline.health import Level, Status
-from insulator_detector.pipeline.troubles import kind_of
+from insulator_detector.pipeline.health import Level, Problem, Status
+from insulator_detector.pipeline.troubles import Troubles, kind_of
 
 PERIOD_S = 1.0
 UNAVAILABLE = "unavailable"
@@ -35,7 +36,7 @@ class Diagnostics:
             before = self._logged.get(status.name, set())
             now = {(problem.level, kind_of(problem.text)): problem for problem in status.problems}
             for key, problem in now.items():
-                if key in before:
+                if key in before or problem.is_logged:
                     continue
                 # rclpy ties a severity to each line that logs.
                 if problem.level is Level.ERROR:
@@ -54,6 +55,27 @@ class Diagnostics:
             hardware_id=self._host,
             values=[KeyValue(key=key, value=_text(value)) for key, value in status.values.items()],
         )
+
+
+class LibraryLog(logging.Handler):
+    """Takes the package's own log to ROS's, and keeps its recent warnings for the diagnostics."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+        self._warnings = Troubles()
+
+    def problems(self) -> list[Problem]:
+        return [Problem(Level.WARN, text, is_logged=True) for text in self._warnings.recent()]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record).removeprefix("warning: ")
+        if record.levelno < logging.WARNING:
+            self._logger.info(text)
+            return
+        if kind_of(text) not in map(kind_of, self._warnings.recent()):
+            self._logger.warning(text)
+        self._warnings.note(text)
 
 
 def _text(value: object) -> str:

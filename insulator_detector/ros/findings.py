@@ -2,14 +2,26 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from insulator_detector.inspection.assets import AssetList
 from insulator_detector.inspection.records import Finding
+
+if TYPE_CHECKING:
+    from insulator_detector.inspection.assets import AssetList
+
+
+def load_assets(path: str) -> "AssetList | None":
+    if not path:
+        return None
+    # Here, since SciPy would add a third to every node's start.
+    from insulator_detector.inspection.assets import AssetList
+    from insulator_detector.inspection.assets_files import read_assets
+
+    return AssetList(read_assets(Path(path).expanduser()))
 
 
 def finding_feature(
-    finding: Finding, *, saved: bool, folder: Path | None, assets: AssetList | None
+    finding: Finding, *, saved: bool, folder: Path | None, assets: "AssetList | None"
 ) -> dict[str, Any]:
     position, asset = finding.position, None
     if position and assets:

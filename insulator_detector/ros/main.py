@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from insulator_detector.errors import DetectorError
 from insulator_detector.ros.allocator import keep_frame_buffers
@@ -47,7 +47,7 @@ def main() -> None:
     except (DetectorError, RuntimeError) as error:
         sys.exit(f"error: cannot start: {' '.join(str(error).split())}")
     library_log = logging.getLogger("insulator_detector")
-    library_log.addHandler(_ToRosLog(node.get_logger()))
+    library_log.addHandler(node.library_log)
     library_log.setLevel(logging.INFO)
 
     stopping = threading.Event()
@@ -113,15 +113,3 @@ def _report_until_exit(node: "DetectorNode", exit_statuses: "queue.SimpleQueue[i
             return exit_statuses.get(timeout=PERIOD_S - time.monotonic() % PERIOD_S)
         except queue.Empty:
             continue
-
-
-class _ToRosLog(logging.Handler):
-    def __init__(self, logger: Any) -> None:
-        super().__init__()
-        self._logger = logger
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            self._logger.warning(record.getMessage())
-        else:
-            self._logger.info(record.getMessage())

@@ -14,11 +14,12 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from insulator_detector.errors import InputError
-from insulator_detector.pipeline.health import board_status, detector_status
+from insulator_detector.pipeline.health import Level, Problem, board_status, detector_status
 from insulator_detector.pipeline.settings import DEFINITIONS, Change
 from insulator_detector.pipeline.troubles import Troubles, explain
+from insulator_detector.ros.allocator import release_free_memory
 from insulator_detector.ros.configured import Configured
-from insulator_detector.ros.diagnostics import Diagnostics
+from insulator_detector.ros.diagnostics import Diagnostics, LibraryLog
 from insulator_detector.ros.outputs import Outputs
 from insulator_detector.ros.parameters import declare_settings
 from insulator_detector.telemetry.board import BoardMonitor
@@ -35,6 +36,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         self.settings = declare_settings(self)
         self.has_stuck_thread = False
         self.callback_failures = Troubles()
+        self.library_log = LibraryLog(self)
         self._state = "unconfigured"
         self._failure: str | None = None
         self._configured: Configured | None = None
@@ -70,11 +72,13 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         # Once, so that the joules per frame follow from the rate beside them.
         cameras = configured.cameras if configured else []
         rate_hz = sum((camera.intake.statistics.processed.rate_hz() for camera in cameras), 0.0)
+        failures = filter(None, [self._failure, *self.callback_failures.recent()])
         detector = detector_status(
             self.settings,
             configured.stream if configured else None,
             state=state,
-            failures=list(filter(None, [self._failure, *self.callback_failures.recent()])),
+            problems=[Problem(Level.ERROR, text) for text in failures]
+            + self.library_log.problems(),
             rate_hz=rate_hz,
             frames_annotated=self._outputs.frames_annotated,
         )
@@ -97,6 +101,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
             self._state, self._failure = "unconfigured", f"cannot start: {explain(error)}"
             self.get_logger().error(self._failure)
             return TransitionCallbackReturn.FAILURE
+        release_free_memory()
         self._state = "inactive"
         return super().on_configure(state)
 
@@ -166,7 +171,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         if self._configured is None or (folder := self._configured.inspections.folder) is None:
             return Trigger.Response(message="no inspection is open; call start_inspection")
         if error := self._configured.inspections.end():
-            return Trigger.Response(message=f"{folder} is incomplete: {error}")
+            return Trigger.Response(message=f"{folder} is not all saved yet: {error}")
         return Trigger.Response(success=True, message=str(folder))
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:

@@ -74,6 +74,7 @@ class BoardMonitor:
             self._recent_w.clear()
         try:
             thermal = self._read_thermal()
+            faults += thermal.faults
         except SensorError as error:
             faults.append(str(error))
         if power is None or self._meter is None:

@@ -13,9 +13,10 @@ from insulator_detector.telemetry.sysfs import SensorError, hwmon_devices, read_
 # The rails whose sum is the module's draw. The other rails lie inside these, so adding them too
 # would count their power twice.
 _TOTAL_RAILS = (
-    ("INA238",),  # Thor
     ("VDD_IN",),  # Orin Nano, Orin NX
     ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin, without its carrier board
+    # Thor. Last, since an Orin's carrier board may have this chip on some other supply.
+    ("INA238",),
 )
 
 
@@ -85,7 +86,14 @@ class RailMeter:
         self._total = total
 
     def read(self) -> PowerReading:
-        rails_w = {name: rail.read_w() for name, rail in self._rails.items()}
+        rails_w = {}
+        for name, rail in self._rails.items():
+            try:
+                rails_w[name] = rail.read_w()
+            except SensorError:
+                # The driver refuses a channel that is switched off, which the total can spare.
+                if name in self._total:
+                    raise
         return PowerReading(sum(rails_w[name] for name in self._total), rails_w)
 
 

@@ -1,11 +1,19 @@
 """Reading the kernel's one-value sensor files."""
 
+import errno
 import os
 from pathlib import Path
+
+_OFFLINE_ERRORS = (errno.EAGAIN, errno.EINVAL, errno.ENODATA)
 
 
 class SensorError(Exception):
     """A sensor exists but gave no usable value."""
+
+    def __init__(self, message: str, *, is_offline: bool = False) -> None:
+        super().__init__(message)
+        self.is_offline = is_offline
+        """It answered that it has no value, as that of a powered-down block does."""
 
 
 def read_text(path: Path) -> str:
@@ -17,7 +25,8 @@ def read_text(path: Path) -> str:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise SensorError(f"cannot read {path}: {error.strerror}") from error
+        is_offline = error.errno in _OFFLINE_ERRORS
+        raise SensorError(f"cannot read {path}: {error.strerror}", is_offline=is_offline) from error
 
 
 def read_int(path: Path) -> int:
@@ -25,7 +34,7 @@ def read_int(path: Path) -> int:
     try:
         return int(text)
     except ValueError:
-        raise SensorError(f"{path} holds {text!r}, not a number") from None
+        raise SensorError(f"{path} holds {text!r}, not a number", is_offline=not text) from None
 
 
 def hwmon_devices(sysfs: Path, name: str) -> list[Path]:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,10 @@ class Percentiles:
     p50_ms: float
     p95_ms: float
     p99_ms: float
+
+    @classmethod
+    def of(cls, durations_ms: Iterable[float]) -> "Percentiles":
+        return cls(*np.percentile(list(durations_ms), (50, 95, 99)).tolist())
 
 
 class LatencyWindow:
@@ -33,7 +37,7 @@ class LatencyWindow:
         durations_ms = self._durations_ms.copy()
         if not durations_ms:
             return None
-        return Percentiles(*np.percentile(list(durations_ms), (50, 95, 99)).tolist())
+        return Percentiles.of(durations_ms)
 
 
 class EventCounter:

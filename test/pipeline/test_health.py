@@ -26,7 +26,7 @@ FRAME = SimpleNamespace(
 
 def active_status(stream, **settings):
     return health.detector_status(
-        Settings(**settings), stream, state="active", failures=[], rate_hz=0, frames_annotated=0
+        Settings(**settings), stream, state="active", problems=[], rate_hz=0, frames_annotated=0
     )
 
 

@@ -2,6 +2,7 @@
 
 import array
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -174,6 +176,32 @@ class Bench:
         return self.call(
             SetParametersAtomically, "set_parameters_atomically", parameters=changes
         ).result
+
+    def trigger(self, service):
+        from std_srvs.srv import Trigger
+
+        return self.call(Trigger, service)
+
+    def findings(self):
+        """A list that fills with each finding's GeoJSON Feature."""
+        from rclpy.qos import DurabilityPolicy, QoSProfile
+        from std_msgs.msg import String
+
+        features = []
+        self.node.create_subscription(
+            String,
+            "insulator_detector/findings",
+            lambda message: features.append(json.loads(message.data)),
+            QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+        )
+        return features
+
+    def stored(self):
+        """The open inspection, as the disk holds it now."""
+        from insulator_detector.inspection.store import read_inspection
+
+        folders = (report.values.get("folder", "none") for report in reversed(self.reports))
+        return read_inspection(Path(next(folder for folder in folders if folder != "none")))
 
     def transition(self, name):
         from lifecycle_msgs.msg import Transition
