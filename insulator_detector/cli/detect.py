@@ -1,6 +1,5 @@
 """`detect`: boxes for photos, drawn pictures, and labels to correct."""
 
-import re
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,8 +18,6 @@ from insulator_detector.errors import InputError
 
 if TYPE_CHECKING:
     from insulator_detector.detection.detections import Detections
-
-_DRAWN = re.compile(r"\.boxes\d*\.jpg$")
 
 
 def detect(
@@ -43,13 +40,14 @@ def detect(
     from insulator_detector.detection.detector import Detector
     from insulator_detector.detection.drawing import draw_detections
     from insulator_detector.detection.prelabels import LabelFolder
-    from insulator_detector.frames.photos import find_photos, read_photo
+    from insulator_detector.frames.photos import DRAWN_NAME, find_photos, read_photo
 
     for option, target in (("--out", out), ("--labels", labels)):
         if target is not None and target.is_file():
             raise InputError(f"{target} is a file; give {option} a folder")
     # A second run must not take the pictures of the first for photos.
-    paths = [p for p in find_photos(photos) if p in photos or not _DRAWN.search(p.name)]
+    named = set(photos)
+    paths = [p for p in find_photos(photos) if p in named or not DRAWN_NAME.search(p.name)]
     if not paths:
         raise InputError("these folders hold only pictures that --out drew; give the photos")
     detector: Detector | None = None
@@ -64,7 +62,7 @@ def detect(
             continue
         # Only now, so that a wrong file is refused without waiting for the model.
         if detector is None:
-            detector = Detector(model, backend=backend, min_score=min_score)
+            detector = Detector(model, backend=backend, min_score=min_score, on_demand=True)
             folder = LabelFolder(labels, detector.class_names) if labels else None
         found = detector.detect(image)
         results.append(_result(path, image.shape, found, detector.class_names))

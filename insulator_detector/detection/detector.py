@@ -39,7 +39,8 @@ class Detector:
     Every input shape is built, and checked against the model's known answer, before the
     constructor returns. `min_score` is one threshold for all classes, thresholds by class name,
     or None for the model's own. `second_look` is False for exactly one network pass, and True for
-    every crop whatever the budget. `threads` limits a CPU backend.
+    every crop whatever the budget. `threads` limits a CPU backend. With `on_demand`, a CPU backend
+    builds each shape when a frame first needs it, which starts sooner and saves memory.
     """
 
     def __init__(
@@ -50,13 +51,14 @@ class Detector:
         min_score: MinScore = None,
         second_look: bool | Literal["auto"] = "auto",
         threads: int | None = None,
+        on_demand: bool = False,
     ) -> None:
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; give 1 or more, or leave it out")
         if not isinstance(second_look, bool) and second_look != "auto":
             raise InputError(f"second_look is {second_look!r}; give True, False or 'auto'")
         choice = choose_backend(backend)
-        file = load_model(model, on_cpu=choice.on_cpu)
+        file = load_model(model, int8=choice.prefers_int8)
         self.model_path = file.path
         self.metadata = file.metadata
         self.classes = file.metadata.classes
@@ -64,7 +66,7 @@ class Detector:
         self.min_score = min_score
         self.second_look = second_look
 
-        compiled = choice.compile(file, threads)
+        compiled = choice.compile(file, threads, on_demand=on_demand)
         self.backend = choice.name
         self.backend_reason = choice.reason
         # What is computed, which is not always what the file stores.

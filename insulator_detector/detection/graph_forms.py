@@ -1,4 +1,4 @@
-"""The forms of a model's graph that runtimes are given: one input shape, FP32, rounded FP16."""
+"""The forms of a model's graph that runtimes are given: one shape, FP32, signed INT8, FP16."""
 
 from collections.abc import Iterator
 
@@ -40,6 +40,26 @@ def in_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
                 if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
                     attribute.i = TensorProto.FLOAT
     return wide
+
+
+def in_signed_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy whose INT8 maps are signed and symmetric, the only form that TensorRT takes.
+
+    Each keeps its range, so one that lies on one side of zero has half as many levels.
+    """
+    signed = onnx.ModelProto()
+    signed.CopyFrom(model)
+    constants = {tensor.name: tensor for tensor in signed.graph.initializer}
+    for node in signed.graph.node:
+        terms = [constants.get(name) for name in node.input[1:]]
+        if node.op_type == "QuantizeLinear" and len(terms) == 2:
+            scale, zero = terms
+            if scale and zero and zero.data_type == TensorProto.UINT8:
+                offset = numpy_helper.to_array(zero)
+                wider = numpy_helper.to_array(scale) * (np.maximum(offset, 255 - offset) / 127)
+                scale.CopyFrom(numpy_helper.from_array(np.asarray(wider, np.float32), scale.name))
+                zero.CopyFrom(numpy_helper.from_array(np.zeros_like(offset, np.int8), zero.name))
+    return signed
 
 
 def with_fp16_rounding(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -38,6 +38,8 @@ _TOLERANCES = {
     "fp16": _Tolerance(0.25, 0.05),
     "int8": _Tolerance(1.5, 0.25),
 }
+# Against a quantised graph's own answer, runtimes differ only in how near ties are rounded.
+_SAME_BYTES = _Tolerance(0.6, 0.1)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class KnownAnswer:
 
     picture_png: bytes
     answers: tuple[Answer, ...]
+    quantised: bool = False
+    """Whether the answers are the INT8 graph's own, and not those of its float parent."""
 
 
 def record_known_answer(
@@ -93,8 +97,9 @@ def check_known_answer(
     if picture is None:
         raise InputError("the model's known-answer picture is damaged; copy or export it again")
     answer = next(a for a in known.answers if (a.height, a.width) == (shape.height, shape.width))
+    allowed = _SAME_BYTES if known.quantised else _TOLERANCES[precision]
     for boxes, scores in zip(*graph(_as_input(np.asarray(picture), shape)), strict=True):
-        difference = _difference(answer, boxes, scores, _TOLERANCES[precision])
+        difference = _difference(answer, boxes, scores, allowed)
         if difference:
             raise BackendError(f"the model's known answer at {shape} is not met: {difference}")
 

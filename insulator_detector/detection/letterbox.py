@@ -77,6 +77,9 @@ def letterbox_into(
     # Bilinear sampling reads 2x2 pixels, so beyond a halving it skips some, and a string's discs
     # turn to moire. Going by way of twice the size reads 4x4, far cheaper than INTER_AREA.
     if antialias and scale < 0.5:
-        image = cv2.resize(image, (2 * width, 2 * height))  # type: ignore[assignment]
+        # Half the source does as well where it is smaller, and OpenCV halves fastest of all.
+        by_half = scale > 0.25 and not (source_width % 2 or source_height % 2)
+        between = (source_width // 2, source_height // 2) if by_half else (2 * width, 2 * height)
+        image = cv2.resize(image, between)  # type: ignore[assignment]
     cv2.resize(image, (width, height), dst=rows[:, left : left + width])
     return Placement(left, top, width, height, source_width, source_height)

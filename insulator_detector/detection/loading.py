@@ -12,9 +12,9 @@ from insulator_detector.detection.model_file import (
 from insulator_detector.detection.ultralytics_models import wrap_ultralytics
 
 
-def load_model(model: str | Path, *, on_cpu: bool = False) -> ModelFile:
+def load_model(model: str | Path, *, int8: bool = False) -> ModelFile:
     """Read a model by name or path, ready for any backend."""
-    path = resolve_model(model, on_cpu=on_cpu)
+    path = resolve_model(model, int8=int8)
     graph = read_graph(path)
     if any(entry.key == METADATA_KEY for entry in graph.metadata_props):
         return ModelFile(path, graph, parse_metadata(graph, path))

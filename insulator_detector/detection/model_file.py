@@ -98,11 +98,11 @@ def shipped_models() -> list[str]:
     return sorted(path.stem for path in MODELS_DIR.glob("*.onnx") if "." not in path.stem)
 
 
-def resolve_model(model: str | Path, *, on_cpu: bool = False) -> Path:
-    """The file that a name or path stands for. On a CPU a name means its INT8 file, if any."""
+def resolve_model(model: str | Path, *, int8: bool = False) -> Path:
+    """The file that a name or path stands for. With `int8`, a name means its INT8 file, if any."""
     if model in shipped_models():
-        int8 = MODELS_DIR / f"{model}.int8.onnx"
-        return int8 if on_cpu and int8.is_file() else MODELS_DIR / f"{model}.onnx"
+        quantised = MODELS_DIR / f"{model}.int8.onnx"
+        return quantised if int8 and quantised.is_file() else MODELS_DIR / f"{model}.onnx"
     path = Path(model).expanduser()
     if not path.is_file():
         raise InputError(
@@ -192,6 +192,7 @@ def _from_json(record: Any) -> ModelMetadata:
             candidates.append(Candidate((x1, y1, x2, y2), class_id, logit))
         answers.append(Answer(int(answer["height"]), int(answer["width"]), tuple(candidates)))
     picture = base64.b64decode(record["known_answer"]["picture_png"])
+    quantised = bool(record["known_answer"].get("quantised"))
     return ModelMetadata(
         name=str(record["name"]),
         classes=tuple(ObjectClass(str(c["name"]), c["role"]) for c in record["classes"]),
@@ -200,7 +201,7 @@ def _from_json(record: Any) -> ModelMetadata:
         precision=record["precision"],
         parameters=int(record["parameters"]),
         gflops=float(record["gflops"]),
-        known_answer=KnownAnswer(picture, tuple(answers)),
+        known_answer=KnownAnswer(picture, tuple(answers), quantised),
         accuracy=dict(record["accuracy"]),
     )
 

@@ -45,7 +45,7 @@ class DeployedModel:
     """The Detector that flies, at its defaults but for a very low threshold."""
 
     def __init__(self, model: str | Path, backend: str = "auto") -> None:
-        self.detector = Detector(model, backend=backend, min_score=MIN_SCORE)
+        self.detector = Detector(model, backend=backend, min_score=MIN_SCORE, on_demand=True)
         self.classes = self.detector.classes
         self.thresholds = self.detector.metadata.thresholds
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,16 @@ def test_faults_fail(kind, fault):
     damage, cause = FAULTS[fault]
     with pytest.raises(BackendError, match=cause):
         check_known_answer(known, network(*NETWORKS[kind], fault=damage), SHAPE, "fp16")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faults_fail_against_an_int8_graphs_own_answer(fault):
+    logits = NETWORKS["trained"]
+    known = replace(record_known_answer(network(*logits), PICTURE, [SHAPE]), quantised=True)
+    check_known_answer(known, network(*logits, 0.3), SHAPE, "int8")
+    damage, cause = FAULTS[fault]
+    with pytest.raises(BackendError, match=cause):
+        check_known_answer(known, network(*logits, fault=damage), SHAPE, "int8")
 
 
 def test_a_diverged_network_records_nothing():

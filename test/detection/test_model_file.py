@@ -33,13 +33,15 @@ def test_a_failed_update_leaves_the_file_as_it_was(model, monkeypatch):
     assert model.read_bytes() == before and list(model.parent.iterdir()) == [model]
 
 
-def test_a_name_means_the_int8_file_only_on_a_cpu(make_model, backend, tmp_path, monkeypatch):
+def test_a_name_means_the_int8_file_only_on_openvino(make_model, backend, tmp_path, monkeypatch):
     monkeypatch.setattr(model_file, "MODELS_DIR", tmp_path)
     half = make_model("cells.onnx")
-    assert resolve_model("cells", on_cpu=True) == half
+    assert resolve_model("cells", int8=True) == half
     int8 = make_model("cells.int8.onnx", precision="int8")
-    assert resolve_model("cells") == resolve_model(str(half), on_cpu=True) == half
-    assert Detector("cells", backend=backend).model_path == int8
+    assert resolve_model("cells") == resolve_model(str(half), int8=True) == half
+    assert Detector("cells", backend=backend).model_path == (
+        int8 if backend == "openvino" else half
+    )
     with pytest.raises(InputError, match=r"'cell' is neither.*one of: cells$"):
         resolve_model("cell")
 

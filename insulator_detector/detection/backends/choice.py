@@ -3,12 +3,17 @@
 import ctypes
 import importlib
 import logging
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
-from insulator_detector.detection.backends.protocol import Backend, Compiled
+from insulator_detector.detection.backends.protocol import Backend, Compiled, OnDemand, Session
+from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import ModelFile
 from insulator_detector.errors import BackendError, InputError
 
@@ -34,27 +39,44 @@ class Choice:
     warnings: tuple[str, ...] = ()
 
     @property
-    def on_cpu(self) -> bool:
-        """Whether a model's name should mean its INT8 file."""
-        return self.name != "tensorrt"
+    def prefers_int8(self) -> bool:
+        """Whether a model's name should mean its INT8 file, which ONNX Runtime runs slower."""
+        return self.name == "openvino"
 
-    def compile(self, model: ModelFile, threads: int | None = None) -> Compiled:
+    def compile(
+        self, model: ModelFile, threads: int | None = None, *, on_demand: bool = False
+    ) -> Compiled:
         """Build and verify the model. A failure never falls through to another backend."""
         backend = import_backend(self.name)
-        try:
+        with self._running(model):
             compiled = backend.compile_model(model, threads)
+
+        @self._running(model)
+        def build(shape: InputShape) -> Session:
+            return compiled.sessions[shape]
+
+        sessions = OnDemand(compiled.sessions, build)
+        if not on_demand:
+            # A runtime builds one shape on one core.
+            with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+                list(pool.map(sessions.__getitem__, sessions))
+        _log.info(
+            "%s on %s in %s (%s)", model.path.name, self.name, compiled.precision, self.reason
+        )
+        for warning in self.warnings + compiled.warnings:
+            _log.warning("warning: %s", warning)
+        return replace(compiled, sessions=sessions)
+
+    @contextmanager
+    def _running(self, model: ModelFile) -> Iterator[None]:
+        try:
+            yield
         except BackendError as error:
             others = " or ".join(name for name in BACKENDS[1:] if name != self.name)
             raise BackendError(
                 f"{self.name} cannot run {model.path.name}: {error}; "
                 f"copy or export the model again, or choose the backend {others}"
             ) from error
-        _log.info(
-            "%s on %s in %s (%s)", model.path.name, self.name, compiled.precision, self.reason
-        )
-        for warning in self.warnings + compiled.warnings:
-            _log.warning("warning: %s", warning)
-        return compiled
 
 
 def choose_backend(requested: str = "auto") -> Choice:

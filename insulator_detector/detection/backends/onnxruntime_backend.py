@@ -6,6 +6,7 @@ import numpy as np
 
 from insulator_detector.detection.backends.protocol import (
     Compiled,
+    OnDemand,
     cpu_precision,
     failures_of,
     verify,
@@ -43,11 +44,14 @@ class _Session:
 
 
 def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
-    """Compile and verify every input shape."""
-    sessions = {}
+    """Each input shape is compiled and verified when it is asked for."""
     with failures_of("ONNX Runtime"):
         graph = in_fp32(model.graph)
-        for shape in model.metadata.input_shapes:
-            sessions[shape] = _Session(at_shape(graph, shape), shape, threads)
-            verify(sessions[shape], shape, model.metadata)
-    return Compiled(sessions, cpu_precision(model.metadata))
+
+    @failures_of("ONNX Runtime")
+    def build(shape: InputShape) -> _Session:
+        session = _Session(at_shape(graph, shape), shape, threads)
+        verify(session, shape, model.metadata)
+        return session
+
+    return Compiled(OnDemand(model.metadata.input_shapes, build), cpu_precision(model.metadata))

@@ -9,12 +9,14 @@ from typing import Any
 from insulator_detector.detection.backends.build_cache import CacheEntry, keep_recent
 from insulator_detector.detection.backends.protocol import (
     Compiled,
+    OnDemand,
     cpu_precision,
     failures_of,
     verify,
 )
 from insulator_detector.detection.graph_forms import at_shape, in_fp32
 from insulator_detector.detection.known_answer import Outputs
+from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import ModelFile
 
 # Importing openvino sends a usage event, unless this package cannot be imported.
@@ -55,27 +57,30 @@ class _Session:
 
 
 def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
-    """Load or compile, and verify, every input shape."""
+    """Each input shape is loaded or compiled, and verified, when it is asked for."""
     settings = _SETTINGS | ({"INFERENCE_NUM_THREADS": threads} if threads else {})
-    sessions = {}
     with failures_of("OpenVINO"):
         core, wide = _core(), in_fp32(model.graph)
         cpu = [
             core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         ]
-        for shape in model.metadata.input_shapes:
-            graph = at_shape(wide, shape)
-            entry = CacheEntry(str(shape), _SUFFIX, graph, openvino.__version__, cpu, _SETTINGS)
-            compiled = None
-            if stored := entry.read():
-                with suppress(RuntimeError):
-                    compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
-            if compiled is None:
-                compiled = core.compile_model(core.read_model(graph), "CPU", settings)
-                entry.write(compiled.export_model().getvalue())
-                keep_recent(_SUFFIX, _KEPT_FILES)
-            sessions[shape] = _Session(compiled)
-            verify(sessions[shape], shape, model.metadata)
-            # A camera uses one shape. The others need not hold on to their working memory.
-            compiled.release_memory()
-    return Compiled(sessions, cpu_precision(model.metadata))
+
+    @failures_of("OpenVINO")
+    def build(shape: InputShape) -> _Session:
+        graph = at_shape(wide, shape)
+        entry = CacheEntry(str(shape), _SUFFIX, graph, openvino.__version__, cpu, _SETTINGS)
+        compiled = None
+        if stored := entry.read():
+            with suppress(RuntimeError):
+                compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
+        if compiled is None:
+            compiled = core.compile_model(core.read_model(graph), "CPU", settings)
+            entry.write(compiled.export_model().getvalue())
+            keep_recent(_SUFFIX, _KEPT_FILES)
+        session = _Session(compiled)
+        verify(session, shape, model.metadata)
+        # A camera uses one shape. The others need not hold on to their working memory.
+        compiled.release_memory()
+        return session
+
+    return Compiled(OnDemand(model.metadata.input_shapes, build), cpu_precision(model.metadata))

@@ -3,7 +3,7 @@
 import functools
 import logging
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from insulator_detector.detection.backends.build_cache import CacheEntry, sole_b
 from insulator_detector.detection.backends.cuda_replay import Buffer, Replay, describe_gpu
 from insulator_detector.detection.backends.protocol import Compiled, failures_of, verify
 from insulator_detector.detection.backends.tensorrt_build import build_plan, logger_for
-from insulator_detector.detection.graph_forms import at_shape, in_fp32
+from insulator_detector.detection.graph_forms import at_shape, in_fp32, in_signed_bytes
 from insulator_detector.detection.known_answer import Outputs, Precision
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import ModelFile
@@ -108,12 +108,17 @@ def prepare_engines(model: ModelFile, *, rebuild: bool = False) -> list[Engine]:
 class _Workshop:
     def __init__(self, model: ModelFile, rebuild: bool) -> None:
         self._model, self._rebuild = model, rebuild
+        # Signed bytes round otherwise than the file's own, so they get a float parent's tolerance.
+        known = model.metadata.known_answer
+        self._expected = replace(
+            model.metadata, known_answer=known and replace(known, quantised=False)
+        )
         self._platform = (describe_gpu(), trt.__version__, platform.machine(), _BUILD_REVISION)
         self._runtime = trt.Runtime(logger_for(trt))
 
     def engine(self, shape: InputShape) -> Engine:
         precision = self._model.metadata.precision
-        graph = at_shape(self._model.graph, shape)
+        graph = at_shape(in_signed_bytes(self._model.graph), shape)
         entry = self._entry(graph, shape, precision)
         if precision != "fp16":
             return Engine(shape, precision, entry.path, *self._obtain(entry, shape, graph))
@@ -145,7 +150,7 @@ class _Workshop:
                 session = self._load(entry) if was_missing else None
                 if session is None:
                     was_built, session = True, self._build(entry, graph)
-        verify(session, shape, self._model.metadata)
+        verify(session, shape, self._expected)
         return was_built, session
 
     def _build(self, entry: CacheEntry, graph: bytes) -> EngineSession:

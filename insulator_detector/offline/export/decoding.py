@@ -25,19 +25,25 @@ def decode(head: Any, maps: Sequence[Value], images: Value, kept: int) -> tuple[
     class_logits = graph.op("Concat", *class_rows, axis=1).to(graph.exact)
     # OpenVINO's TopK is ten times quicker along a tensor's last axis.
     ranking = class_logits.op("ReduceMax", axes=[2], keepdims=0)
-    best = graph.ops("TopK", 2, ranking, [kept], axis=1)[1].typed(np.int64).op("Unsqueeze", [2])
-    scores = class_logits.op("GatherND", best, batch_dims=1).op("Sigmoid")
-    box_logits = graph.op("Concat", *box_rows, axis=1).op("GatherND", best, batch_dims=1)
-    sides = box_logits.to(graph.exact).reshape(0, kept, 4, BINS).op("Softmax", axis=3)
+    best = graph.ops("TopK", 2, ranking, [kept], axis=1)[1].typed(np.int64)
+    rows = best.op("Unsqueeze", [2])
+    scores = class_logits.op("GatherND", rows, batch_dims=1).op("Sigmoid")
+    box_logits = graph.op("Concat", *box_rows, axis=1).op("GatherND", rows, batch_dims=1)
+    # From here the anchors run along the last axis, where a CPU takes sixteen at a time.
+    sides = _turned(box_logits.to(graph.exact)).reshape(0, 4, BINS, kept).op("Softmax", axis=2)
 
-    anchors = _Anchors(best.to(graph.exact), images)
+    anchors = _Anchors(best.op("Unsqueeze", [1]).to(graph.exact), images)
     # One product takes the four distributions to their means, with left and top negated.
-    to_offsets = np.kron(np.diag([-1.0, -1.0, 1.0, 1.0]), np.arange(BINS)[:, None])
-    offsets = sides.reshape(0, kept, 4 * BINS).op("MatMul", to_offsets)
+    to_offsets = np.kron(np.diag([-1.0, -1.0, 1.0, 1.0]), np.arange(BINS))
+    offsets = graph.op("MatMul", to_offsets, sides.reshape(0, 4 * BINS, kept))
     if isinstance(head, SharedHead):
         # Quality only lowers a score, so one left out scores below the last kept class logit.
-        scores = scores * _quality(list(head.quality), sides, anchors)
-    return (offsets + anchors.centres_xyxy) * anchors.strides, scores
+        scores = scores * _quality(list(head.quality), sides, anchors).reshape(0, kept, 1)
+    return _turned((offsets + anchors.centres_xyxy) * anchors.strides), scores
+
+
+def _turned(x: Value) -> Value:
+    return x.op("Transpose", perm=[0, 2, 1])
 
 
 def _rows(x: Value, channels: int) -> Value:
@@ -64,7 +70,7 @@ class _Anchors:
         columns = width / self.strides
         row = (cell / columns).op("Floor")
         x, y = cell - row * columns, row + 0.5
-        self.centres_xyxy = x.op("Concat", y, x, y, axis=2)
+        self.centres_xyxy = x.op("Concat", y, x, y, axis=1)
 
     def choose(self, by_level: Sequence[Value]) -> Value:
         """For each anchor, the value that belongs to its level."""
@@ -75,12 +81,13 @@ class _Anchors:
 def _quality(judges: Sequence[Any], sides: Value, anchors: _Anchors) -> Value:
     """FS-YOLO's DGQP. All three levels' judges run as one, and each anchor takes its own."""
     graph = sides.graph
-    top = graph.ops("TopK", 2, sides, [Dgqp.TOP], axis=3)[0].reshape(0, 0, 4 * Dgqp.TOP)
+    top = graph.ops("TopK", 2, sides, [Dgqp.TOP], axis=2)[0].reshape(0, 4 * Dgqp.TOP, -1)
     first = np.vstack([array(judge.hidden.weight) for judge in judges]).reshape(-1, 4, Dgqp.TOP + 1)
     # The mean of a side's top values is an input too: its weight is shared out among them.
     shared = (first[..., :-1] + first[..., -1:] / Dgqp.TOP).reshape(len(first), -1)
-    hidden = top.op("MatMul", shared.T) + np.hstack([array(judge.hidden.bias) for judge in judges])
+    hidden = graph.op("MatMul", shared, top)
+    hidden += np.hstack([array(judge.hidden.bias) for judge in judges])[:, None]
     second = block_diag(*(array(judge.output.weight) for judge in judges))
-    logits = hidden.op("Relu").op("MatMul", second.T)
-    logits += np.hstack([array(judge.output.bias) for judge in judges])
-    return anchors.choose(graph.ops("Split", len(judges), logits, axis=2)).op("Sigmoid")
+    logits = graph.op("MatMul", second, hidden.op("Relu"))
+    logits += np.hstack([array(judge.output.bias) for judge in judges])[:, None]
+    return anchors.choose(graph.ops("Split", len(judges), logits, axis=1)).op("Sigmoid")

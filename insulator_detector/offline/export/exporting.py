@@ -85,7 +85,8 @@ def export_model(
                 check_known_answer(known, runner(with_fp16_rounding(graph)), shapes[0], precision)
         if int8_data:
             graph = quantise(graph, int8_data.calibration_inputs(shapes))
-            metadata = replace(metadata, precision="int8")
+            own = replace(record_known_answer(runner(graph), picture, shapes), quantised=True)
+            metadata = replace(metadata, precision="int8", known_answer=own)
             write_model(trial, graph, metadata)
             measured = check_recall(detector, _verified(trial), int8_data)
             metadata = replace(metadata, accuracy={"int8_gate": measured})

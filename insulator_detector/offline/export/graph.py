@@ -21,6 +21,8 @@ from insulator_detector.errors import InputError
 
 OPSET = 17
 _IR_VERSION = 8
+# The note on a convolution that works out a norm's statistics, which INT8 leaves alone.
+IN_FLOAT = "float"
 Floats = NDArray[np.float64]
 
 
@@ -246,8 +248,9 @@ def group_norm(x: Value, group_ids: ArrayLike, gain: Floats, shift: Floats, eps:
     together = np.equal.outer(group_ids, group_ids)[..., None, None]
     group_mean = together / together.sum(axis=1, keepdims=True)
     wide = x.to(x.graph.exact)
-    centred = wide - wide.op("GlobalAveragePool").conv(group_mean)
-    variance = (centred * centred).op("GlobalAveragePool").conv(group_mean, np.full(len(gain), eps))
+    centred = wide - wide.op("GlobalAveragePool").conv(group_mean, doc_string=IN_FLOAT)
+    squares = (centred * centred).op("GlobalAveragePool")
+    variance = squares.conv(group_mean, np.full(len(gain), eps), doc_string=IN_FLOAT)
     factor = x.graph.op("Div", gain[:, None, None], variance.op("Sqrt"))
     return (centred * factor + shift[:, None, None]).to(x.dtype)
 

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.detections import ObjectClass
 from insulator_detector.detection.detector import Detector
-from insulator_detector.detection.letterbox import InputShape, best_shape, letterbox
+from insulator_detector.detection.letterbox import (
+    PAD_GREY,
+    InputShape,
+    best_shape,
+    letterbox,
+    letterbox_into,
+)
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage, load_dataset
 from insulator_detector.evaluation.metrics import average_precisions
@@ -64,10 +70,17 @@ class Int8Data:
         return cls(calibration, validation, max_recall_loss)
 
     def calibration_inputs(self, shapes: Sequence[InputShape]) -> Iterator[NDArray[np.uint8]]:
-        """Each photo as the Detector would feed it, one at a time."""
-        for path in self.calibration:
+        """Each photo as the Detector would feed it, and every fourth also as if from afar."""
+        for index, path in enumerate(self.calibration):
             photo = read_photo(path)
-            yield letterbox(photo, best_shape(shapes, *photo.shape[:2]))[0][None]
+            shape = best_shape(shapes, *photo.shape[:2])
+            yield letterbox(photo, shape)[0][None]
+            if index % 4 == 3:
+                # Small strings on a plain ground drive some maps far beyond what close-ups do.
+                images = np.full(shape.nhwc, PAD_GREY, np.uint8)
+                rows, columns = (slice(3 * side // 8, 5 * side // 8) for side in shape[:2])
+                letterbox_into(images[0, rows, columns], photo)
+                yield images
 
 
 def check_recall(in_float: Detector, in_int8: Detector, data: Int8Data) -> dict[str, Any]:

@@ -9,20 +9,28 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from insulator_detector.offline.export.graph import Value, array, group_norm
+from insulator_detector.offline.export.graph import IN_FLOAT, Value, array, group_norm
 from insulator_detector.offline.networks.blocks import Attention, upsample
 from insulator_detector.offline.networks.fs_blocks import Cfglu, ChannelNorm, Fuse
 from insulator_detector.offline.networks.lsd_blocks import Dpcf, Ls, Tssa
 
 # Its square leaves FP16, whose largest number is 65504, room for the shift.
 _MAX_SQUARED = 200.0
+# Over so few channels, a convolution takes a mean in half the time of a reduction.
+_NARROW = 16
 
 
 def _channel_norm(norm: nn.LayerNorm, x: Value) -> Value:
     """Channel means in FP32, with no transposes. The gain folds into the next convolution."""
-    wide = x.to(x.graph.exact)
-    centred = wide - wide.op("ReduceMean", axes=[1])
-    spread = ((centred * centred).op("ReduceMean", axes=[1]) + norm.eps).op("Sqrt")
+    wide, width = x.to(x.graph.exact), len(norm.weight)
+    if width <= _NARROW:
+        mean = np.full((1, width, 1, 1), 1 / width)
+        centred = wide.conv(np.eye(width)[..., None, None] - mean, doc_string=IN_FLOAT)
+        variance = (centred * centred).conv(mean, np.array([norm.eps]), doc_string=IN_FLOAT)
+    else:
+        centred = wide - wide.op("ReduceMean", axes=[1])
+        variance = (centred * centred).op("ReduceMean", axes=[1]) + norm.eps
+    spread = variance.op("Sqrt")
     return (centred / spread).to(x.dtype).scaled(array(norm.weight))
 
 

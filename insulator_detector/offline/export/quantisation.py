@@ -1,36 +1,45 @@
-"""Q/DQ nodes around a float graph's convolutions, in the one form that all three runtimes take.
+"""Q/DQ nodes around a float graph's convolutions, in the form that a CPU computes fastest.
 
-That form is signed, symmetric, per tensor for maps and per channel for kernels, with float biases.
+Maps are unsigned bytes with one scale and zero point. Kernels are signed, with a scale for each
+channel, and biases stay float. TensorRT is given `detection.graph_forms.in_signed_bytes` of it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import NodeProto, helper, numpy_helper
 
-from insulator_detector.offline.export.calibration import LEVELS, calibrate
+from insulator_detector.offline.export.calibration import MapStatistics, calibrate
+from insulator_detector.offline.export.graph import IN_FLOAT, Floats
 
-# These only move values about, so they can run on integers if all their maps share one scale.
-_MOVERS = ("Concat", "MaxPool", "Resize")
+_TOP = 255
+# Without it the pixels' scale is exactly 1, which OpenVINO drops, to run the stem in float.
+_MARGIN = 1.001
 _SMALLEST_RANGE = 1e-6
 # Seven bits. A CPU without VNNI adds two byte products in 16 bits, which full kernels saturate.
 _KERNEL_LEVELS = 63
 
 
+class _Coding(NamedTuple):
+    """A value is `scale` times its byte's distance from `zero`."""
+
+    scale: float
+    zero: int
+
+
 def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
     """A copy of an FP32 graph in INT8, calibrated on batches of `images`."""
-    convs = _quantised_convs(model.graph)
-    groups = _scale_groups(model.graph, convs)
+    convs = [n for n in model.graph.node if n.op_type == "Conv" and n.doc_string != IN_FLOAT]
+    groups = _coding_groups(model.graph, convs)
     statistics = calibrate(model, [name for group in groups for name in group], inputs)
-    ranges: dict[str, float] = {}
+    codings: dict[str, _Coding] = {}
     for group in groups:
-        widest = max(_SMALLEST_RANGE, *(statistics[name].best_range() for name in group))
-        ranges |= dict.fromkeys(group, widest)
+        codings |= dict.fromkeys(group, _coding([statistics[name] for name in group]))
 
-    rewriter = _Rewriter(model.graph, ranges)
+    rewriter = _Rewriter(model.graph, codings)
     means = {conv.name: statistics[conv.input[0]].channel_means for conv in convs}
     for node in model.graph.node:
         rewriter.add(node, means.get(node.name))
@@ -40,54 +49,54 @@ def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onn
     return quantised
 
 
-def _quantised_convs(graph: onnx.GraphProto) -> list[NodeProto]:
-    """All but those that average a norm's statistics, and those that give logits.
-
-    Logits, of the head or of attention, are the only outputs that go straight to a transpose.
-    """
-    pooled = {node.output[0] for node in graph.node if node.op_type == "GlobalAveragePool"}
-    logits = {node.input[0] for node in graph.node if node.op_type == "Transpose"}
-    return [
-        node
-        for node in graph.node
-        if node.op_type == "Conv" and node.input[0] not in pooled and node.output[0] not in logits
-    ]
+def _moved(node: NodeProto) -> Sequence[str]:
+    """The maps whose values a node only moves about, which a runtime can do to their bytes."""
+    if node.op_type == "Concat":
+        return node.input
+    nearest = any(each.s == b"nearest" for each in node.attribute)
+    return node.input[:1] if node.op_type == "MaxPool" or nearest else ()
 
 
-def _scale_groups(graph: onnx.GraphProto, convs: Sequence[NodeProto]) -> list[set[str]]:
-    """The maps to quantise, grouped by the scale that they share."""
+def _coding_groups(graph: onnx.GraphProto, convs: Sequence[NodeProto]) -> list[set[str]]:
+    """The maps to quantise, grouped by the coding that they must share."""
     group_of = {conv.input[0]: {conv.input[0]} for conv in convs}
     for node in reversed(graph.node):
-        if node.op_type in _MOVERS and node.output[0] in group_of:
-            sources = node.input if node.op_type == "Concat" else node.input[:1]
-            joined = group_of[node.output[0]].union(*(group_of.get(s, {s}) for s in sources))
+        if node.output[0] in group_of:
+            joined = group_of[node.output[0]].union(*(group_of.get(s, {s}) for s in _moved(node)))
             group_of |= dict.fromkeys(joined, joined)
     return list({id(group): group for group in group_of.values()}.values())
 
 
-class _Rewriter:
-    """Copies a graph node by node. Every reader of a quantised map takes it from the integers."""
+def _coding(maps: Sequence[MapStatistics]) -> _Coding:
+    """Nothing that calibration saw is clipped, since a defect is a few strong values in a map."""
+    below = -min(each.lowest for each in maps)
+    above = max(_SMALLEST_RANGE, *(each.highest for each in maps))
+    zero = min(int(np.ceil(_TOP * below / (below + above))), _TOP - 1)
+    return _Coding(_MARGIN * max(above / (_TOP - zero), below / max(zero, 1)), zero)
 
-    def __init__(self, graph: onnx.GraphProto, ranges: Mapping[str, float]) -> None:
-        self._graph, self._ranges = graph, ranges
+
+class _Rewriter:
+    """Copies a graph node by node. Every reader of a quantised map takes it from the bytes."""
+
+    def __init__(self, graph: onnx.GraphProto, codings: Mapping[str, _Coding]) -> None:
+        self._graph, self._codings = graph, codings
         self._constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         self._nodes: list[NodeProto] = []
+        self._rounded: dict[str, str] = {}
 
-    def add(self, original: NodeProto, input_means: NDArray[np.float64] | None) -> None:
+    def add(self, original: NodeProto, input_means: Floats | None) -> None:
         """`input_means` is given for a convolution that is to run on integers."""
         node = NodeProto()
         node.CopyFrom(original)
-        for index, name in enumerate(node.input):
-            if name in self._ranges:
-                node.input[index] = self._dequantise(name, f"{node.name}/input{index}")
+        node.input[:] = [self._rounded.get(name, name) for name in original.input]
         if input_means is not None:
             self._quantise_kernel(node, input_means)
         self._nodes.append(node)
-        if (name := node.output[0]) in self._ranges:
-            self._set_scale(name, np.array(self._ranges[name] / LEVELS))
-            source = self._fenced(name) if node.op_type == "Concat" else name
-            reads = [source, f"{name}/scale", f"{name}/zero"]
-            self._nodes.append(helper.make_node("QuantizeLinear", reads, [f"{name}/int8"], name))
+        # Moved values are rounded already, and rounding them again would cost a pass.
+        if (coding := self._codings.get(result := node.output[0])) and not _moved(node):
+            terms = self._constant(coding.scale, np.float32), self._constant(coding.zero, np.uint8)
+            as_bytes = self._node("QuantizeLinear", result, *terms)
+            self._rounded[result] = self._node("DequantizeLinear", as_bytes, *terms)
 
     def finish(self) -> onnx.GraphProto:
         read = {name for node in self._nodes for name in node.input}
@@ -99,38 +108,27 @@ class _Rewriter:
         graph = self._graph
         return helper.make_graph(self._nodes, graph.name, graph.input, graph.output, constants)
 
-    def _fenced(self, name: str) -> str:
-        """The same map behind a Max that changes nothing, but that OpenVINO cannot see through.
-
-        Given a signed Concat straight before a convolution, OpenVINO 2026.5 silently rounds the
-        dequantised values to whole numbers.
-        """
-        floor, fenced = f"{name}/floor", f"{name}/fenced"
-        self._constants[floor] = np.array(-2 * self._ranges[name], np.float32)
-        self._nodes.append(helper.make_node("Max", [name, floor], [fenced], fenced))
-        return fenced
-
-    def _quantise_kernel(self, conv: NodeProto, input_means: NDArray[np.float64]) -> None:
-        name, kernel = f"{conv.name}/kernel", self._constants[conv.input[1]]
+    def _quantise_kernel(self, conv: NodeProto, input_means: Floats) -> None:
+        kernel = self._constants[conv.input[1]]
         peaks = np.abs(kernel).max((1, 2, 3), keepdims=True)
         steps = np.maximum(peaks, _SMALLEST_RANGE) / _KERNEL_LEVELS
         levels = np.round(kernel / steps)
-        self._constants[f"{name}/int8"] = levels.astype(np.int8)
-        self._set_scale(name, steps.ravel())
         # Rounded kernels shift each channel's mean, and the bias takes the shift back.
         error = (levels * steps - kernel).sum(axis=(2, 3))
         shift = error[:, 0] * input_means if kernel.shape[1] == 1 else error @ input_means
         bias = self._constants[conv.input[2]] if len(conv.input) > 2 else 0.0
-        self._constants[f"{conv.name}/bias"] = (bias - shift).astype(np.float32)
-        conv.input[1:] = [self._dequantise(name, name, axis=0), f"{conv.name}/bias"]
+        terms = (levels, np.int8), (steps.ravel(), np.float32), (np.zeros(len(steps)), np.int8)
+        conv.input[1:] = [
+            self._node("DequantizeLinear", *(self._constant(*each) for each in terms), axis=0),
+            self._constant(bias - shift, np.float32),
+        ]
 
-    def _set_scale(self, name: str, scale: NDArray[Any]) -> None:
-        self._constants[f"{name}/scale"] = scale.astype(np.float32)
-        self._constants[f"{name}/zero"] = np.zeros(scale.shape, np.int8)
+    def _constant(self, values: ArrayLike, dtype: type[np.generic]) -> str:
+        name = f"k{len(self._constants)}"
+        self._constants[name] = np.asarray(values).astype(dtype)
+        return name
 
-    def _dequantise(self, name: str, target: str, **attributes: Any) -> str:
-        reads = [f"{name}/int8", f"{name}/scale", f"{name}/zero"]
-        self._nodes.append(
-            helper.make_node("DequantizeLinear", reads, [target], target, **attributes)
-        )
-        return target
+    def _node(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        name = f"q{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
+        return name

@@ -4,7 +4,7 @@ import pytest
 
 from insulator_detector.detection.backends.build_cache import CacheEntry
 from insulator_detector.detection.backends.tensorrt_build import build_plan
-from insulator_detector.detection.graph_forms import at_shape, in_fp32
+from insulator_detector.detection.graph_forms import at_shape, in_fp32, in_signed_bytes
 from insulator_detector.detection.model_file import read_model, resolve_model, shipped_models
 from insulator_detector.errors import BackendError
 from insulator_detector.resources import MODELS_DIR
@@ -22,7 +22,7 @@ def rtx():
 def test_every_shipped_model_builds(rtx, path):
     model = read_model(path)
     assert model.metadata.precision == ("int8" if ".int8." in path.name else "fp16")
-    graph = at_shape(model.graph, model.metadata.input_shapes[0])
+    graph = at_shape(in_signed_bytes(model.graph), model.metadata.input_shapes[0])
     plan = build_plan(rtx, graph, CacheEntry("kernels", ".timings"))
     assert len(plan) > model.metadata.parameters / 2
 

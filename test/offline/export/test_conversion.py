@@ -8,7 +8,12 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from insulator_detector.detection.backends.tensorrt_build import build_plan
-from insulator_detector.detection.graph_forms import at_shape, in_fp32, with_fp16_rounding
+from insulator_detector.detection.graph_forms import (
+    at_shape,
+    in_fp32,
+    in_signed_bytes,
+    with_fp16_rounding,
+)
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.errors import InputError
 from insulator_detector.offline.export.conversion import to_onnx
@@ -160,7 +165,7 @@ def test_tensorrt_rtx_builds_it(make_network, pictures, name, precision):
     rtx = pytest.importorskip("tensorrt_rtx_bindings", reason=reason)
     graph = to_onnx(make_network(name), np.float16 if precision == "fp16" else np.float32, 100)
     if precision == "int8":
-        graph = quantise(graph, [pictures[:1]])
+        graph = in_signed_bytes(quantise(graph, [pictures[:1]]))
     assert len(build_plan(rtx, at_shape(graph, InputShape(96, 160, 2)))) > graph.ByteSize() / 2
 
 

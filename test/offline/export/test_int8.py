@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from insulator_detector.detection.detections import INSULATOR_CLASSES
 from insulator_detector.detection.detector import Detector
-from insulator_detector.detection.graph_forms import at_shape
+from insulator_detector.detection.graph_forms import at_shape, in_signed_bytes
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.detection.model_file import read_model
 from insulator_detector.errors import InputError
@@ -27,20 +27,23 @@ SHAPES = [InputShape(96, 160)]
 OPTIONS = {"shapes": SHAPES, "thresholds": (0.6, 0.6, 0.6)}
 
 
-def test_the_form_is_the_one_that_tensorrt_takes_and_the_outputs_stay_close(
+def test_the_signed_form_is_the_one_that_tensorrt_takes_and_the_outputs_stay_close(
     network, pictures, differences
 ):
     pictures = pictures[:3]
-    model = quantise(to_onnx(network, np.float32, 315), [pictures])
+    model = in_signed_bytes(quantise(to_onnx(network, np.float32, 315), [pictures]))
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    makers = {node.output[0]: node for node in model.graph.node}
     for node in model.graph.node:
         if node.op_type.endswith("uantizeLinear"):
             assert constants[node.input[2]].dtype == np.int8
             assert not constants[node.input[2]].any()
-            assert "decode" not in node.name
+            assert "decode" not in node.input[0]
         if node.op_type == "Conv" and node.input[1] in makers:
-            assert makers[node.input[0]] == makers[node.input[1]] == "DequantizeLinear"
+            source = makers[node.input[0]]
+            while source.op_type in ("Concat", "MaxPool", "Resize"):
+                source = makers[source.input[0]]
+            assert source.op_type == makers[node.input[1]].op_type == "DequantizeLinear"
             assert constants[node.input[2]].dtype == np.float32
     in_int8 = sum(values.size for values in constants.values() if values.dtype == np.int8)
     assert in_int8 > 0.85 * sum(values.size for values in constants.values())
@@ -113,6 +116,7 @@ def test_int8_that_keeps_its_recall_is_written_with_its_figures_and_runs(judged,
     network, data = judged
     out = tmp_path / "model.int8.onnx"
     export_model(network, out, precision="int8", int8_data=data, **OPTIONS)
+    assert read_model(out).metadata.known_answer.quantised
     gate = read_model(out).metadata.accuracy["int8_gate"]
     assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 2
     for backend in ("openvino", "onnxruntime"):
