@@ -6,6 +6,7 @@ import sys
 import typer
 
 from insulator_detector.cli.audit import audit
+from insulator_detector.cli.bench import bench
 from insulator_detector.cli.delay import delay
 from insulator_detector.cli.detect import detect
 from insulator_detector.cli.doctor import doctor
@@ -40,6 +41,7 @@ app.command()(report)
 app.command()(info)
 app.command()(engine)
 app.command()(doctor)
+app.command()(bench)
 app.command()(delay)
 app.command()(simulate)
 app.command()(audit)
