@@ -44,7 +44,10 @@ def join_private_domain(folder: Path) -> None:
 
 def scene(photo: Path | None) -> Picture:
     """A photo, or else a synthetic picture."""
-    return read_photo(photo) if photo else render_still(np.random.default_rng(3), 1920, 1080).image
+    if photo:
+        return read_photo(photo)
+    rng = np.random.default_rng(5)
+    return render_still(rng, 1920, 1080, disc_px=(50, 70), healthy_share=0).image
 
 
 def pan(picture: Picture, width: int, height: int) -> list[Picture]:

@@ -1,7 +1,7 @@
 """Each fault is named in the diagnostics, and the node recovers when it ends.
 
-benchmarks/soak.py times how soon. A change of size, encoding, type or QoS, a late camera, odd stamps
-and repeated transitions are also in test_frames.py, test_camera.py and test_lifecycle.py.
+benchmarks/soak.py times how soon. A change of size, encoding, type or QoS, a late camera, odd
+stamps and repeated transitions are in test_frames.py, test_camera.py and test_lifecycle.py.
 """
 
 import os
