@@ -69,7 +69,10 @@ class Pipeline:
         detector: Detector | None = None,
     ) -> None:
         self.detector = detector or Detector(
-            settings.model, backend=settings.backend, threads=settings.threads or None
+            settings.model,
+            backend=settings.backend,
+            threads=settings.threads or None,
+            on_demand=not live,
         )
         self._own_thresholds = self.detector.thresholds
         self._model_sha256 = hashlib.sha256(self.detector.model_path.read_bytes()).hexdigest()
