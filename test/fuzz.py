@@ -70,8 +70,8 @@ DewarpFlag="0" DewarpData="2022;37,37,1,1,0.1,0,0,0,0" """
 CSV = b'Line 4\n\nname;lat;lon\nT1;47,5;8,25\n"T 2";47 30\' 1" N;8 15\' W\n'
 GEOJSON = b"""{"features": [{"id": 1, "properties": {"name": "T1"},
 "geometry": {"type": "Polygon", "coordinates": [[[8.25, 47.5], [8.2501, 47.5, 3]]]}}]}"""
-KML = b"""<?xml version="1.0" encoding="UTF-8"?><kml><Folder><name>L</name><Placemark><name>T1</name>
-<Point><coordinates>8.25,47.5,0</coordinates></Point></Placemark></Folder></kml>"""
+KML = b"""<?xml version="1.0" encoding="UTF-8"?><kml><Folder><name>L</name><Placemark>
+<name>T1</name><Point><coordinates>8.25,47.5,0</coordinates></Point></Placemark></Folder></kml>"""
 COCO = b"""{"images": [{"id": 1, "file_name": "a.jpg", "width": 16, "height": 16}],
 "categories": [{"id": 1, "name": "broken"}],
 "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 8, 8], "score": 0.5}]}"""
@@ -232,7 +232,7 @@ def target(name, folder):
 
 RECIPE = "recipes/fs-yolo-paper.yaml"
 TARGETS = """jpeg tiff png webp srt mp4 raw compressed h264 mcap db3 truth store verdicts rules csv
-geojson kml settings recipe model coco voc yolo data.yaml predictions""".split()
+geojson kml settings recipe model coco voc yolo data.yaml predictions""".split()  # noqa: SIM905
 
 
 def attempt(path, read, content):

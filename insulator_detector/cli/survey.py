@@ -44,9 +44,10 @@ def survey(
     from insulator_detector.reports.writing import write_reports
 
     settings = settings_from(assignments, params, model=model, backend=backend)
-    if listed := assets or settings.assets:
+    assets = assets or (Path(settings.assets).expanduser() if settings.assets else None)
+    if assets:
         # A bad list must not come to light only after an hour's work.
-        read_assets(Path(listed))
+        read_assets(assets)
     try:
         with progress_bar("Surveying") as advance:
             files = run_survey(

@@ -118,6 +118,13 @@ def read_model(path: Path) -> ModelFile:
     return ModelFile(path, graph, parse_metadata(graph, path))
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    """A clone without Git LFS holds a few lines of text in place of each large file."""
+    with path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            raise InputError(f"{path} is a Git LFS pointer and not the model; run `git lfs pull`")
+
+
 def read_graph(path: Path) -> onnx.ModelProto:
     """Read any self-contained ONNX file."""
     if path.suffix in (".safetensors", ".pt", ".pth", ".engine"):
@@ -128,8 +135,7 @@ def read_graph(path: Path) -> onnx.ModelProto:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}; check the path") from error
-    if content.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer and not the model; run `git lfs pull`")
+    refuse_lfs_pointer(path)
     try:
         graph = onnx.load_model_from_string(content)
     except DecodeError:

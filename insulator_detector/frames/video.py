@@ -140,7 +140,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             decoder: Any = stream and stream.codec_context
             if not decoder:
                 raise InputError(
-                    f"{path} has no video track that can be decoded; use H.264 or H.265"
+                    f"{path} has no whole video track; copy it again, or use H.264 or H.265"
                 )
             check_size(decoder.width, decoder.height, str(path))
             decoder.options = {"max_pixels": str(MAX_PIXELS)}

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.detection.detections import ObjectClass
+from insulator_detector.detection.model_file import refuse_lfs_pointer
 from insulator_detector.errors import InputError
 from insulator_detector.resources import MODELS_DIR
 
@@ -26,6 +27,7 @@ def find_weights(name_or_path: str | Path) -> Path:
     """A weights file, or the shipped one with this name."""
     for path in (Path(name_or_path).expanduser(), MODELS_DIR / f"{name_or_path}{SUFFIX}"):
         if path.is_file():
+            refuse_lfs_pointer(path)
             return path
     shipped = ", ".join(sorted(path.stem for path in MODELS_DIR.glob(f"*{SUFFIX}")))
     raise InputError(f"no weights {name_or_path}: give a {SUFFIX} file, or one of {shipped}")
