@@ -50,7 +50,10 @@ class BagScorer:
         self, bag: BagReader, settings: Settings, labels: str, rename: Mapping[str, str]
     ) -> None:
         self.detector = _KeepingDetector(
-            settings.model, backend=settings.backend, threads=settings.threads or None
+            settings.model,
+            backend=settings.backend,
+            threads=settings.threads or None,
+            on_demand=True,
         )
         cameras = {name: topics.image for name, topics in settings.cameras.items()}
         self._source = labels

@@ -12,11 +12,11 @@ from typing import Any
 import cv2
 
 from insulator_detector.errors import InputError
-from insulator_detector.frames.bags.types import header
+from insulator_detector.frames.bags.types import DETECTIONS, header
 from insulator_detector.frames.bags.writer import BagWriter
 from insulator_detector.frames.decoding import is_video
 from insulator_detector.inspection.store import new_folder
-from insulator_detector.pipeline.detection_messages import detections_message
+from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.pipeline.processing import FrameResult
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.pipeline.troubles import Troubles, explain
@@ -27,8 +27,9 @@ _MAX_QUEUED_BYTES = 2**27
 _SYNC_PERIOD_S = 1.0
 _RETRY_PERIOD_S = 2.0
 _CLOSE_TIMEOUT_S = 10.0
-# Roughly what a queued message costs beside its data, and what a bag spends on its index.
-_OVERHEAD_BYTES = 1024
+# Roughly what a message costs beside its data: in the queue, in a file, and once for each file.
+_OVERHEAD_BYTES, _FRAMING_BYTES, _SUMMARY_BYTES = 1024, 128, 32768
+_PICTURE, _OWN_FORMAT = "sensor_msgs/msg/CompressedImage", "bgr8; jpeg compressed bgr8"
 
 _Write = Callable[[BagWriter], None]
 
@@ -65,29 +66,26 @@ class Recording:
         message: Any = None,
     ) -> None:
         """`topics` are the frame's and the detections'. A JPEG or PNG `message` is kept as is."""
-        frame, found, track_ids = result.frame, result.found, result.track_ids
-        stamp = header(frame.stamp_ns, frame.frame_id)
+        frame = result.frame
 
         def write_frame(writer: BagWriter) -> None:
             if hasattr(message, "format") and not is_video(message):
                 kind, data = message.format, message.data
             else:
                 quality = cv2.IMWRITE_JPEG_QUALITY, self._settings.record_jpeg_quality
-                kind, data = "bgr8; jpeg compressed bgr8", cv2.imencode(".jpg", image, quality)[1]
-            picture = writer.make(
-                "sensor_msgs/msg/CompressedImage", header=stamp, format=kind, data=memoryview(data)
-            )
-            self._write(writer, topics[0], time_ns, picture)
+                kind, data = _OWN_FORMAT, cv2.imencode(".jpg", frame.image, quality)[1]
+            stamp = header(frame.stamp_ns, frame.frame_id)
+            picture = writer.make(_PICTURE, header=stamp, format=kind, data=memoryview(data))
+            self._spend(len(data))
+            writer.write(topics[0], time_ns, picture)
             self.frames += 1
 
-        def write_detections(writer: BagWriter) -> None:
-            boxes = detections_message(writer.types, stamp, found, track_ids, class_names)
-            self._write(writer, topics[1], time_ns, boxes)
-
         if frame.still or self._is_due(frame.camera, time_ns):
-            image = frame.image
-            self._submit(write_frame, image.nbytes)
-        self._submit(write_detections, 0)
+            self._submit(write_frame, frame.image.nbytes)
+        boxes = serialize_detections(
+            frame.stamp_ns, frame.frame_id, result.found, result.track_ids, class_names
+        )
+        self.add_serialized(topics[1], DETECTIONS, "", time_ns, boxes)
 
     def add_serialized(
         self, topic: str, type_name: str, definition: str, time_ns: int, data: bytes
@@ -126,7 +124,7 @@ class Recording:
                 self._queue.append((write, size + _OVERHEAD_BYTES))
                 self._queued_bytes += size + _OVERHEAD_BYTES
                 # Small messages wait for the next frame or sync, which spares the wake-ups.
-                if size > _OVERHEAD_BYTES:
+                if size > _SUMMARY_BYTES:
                     self._changed.notify()
 
     def _run(self) -> None:
@@ -155,18 +153,14 @@ class Recording:
                 self._finish()
         self._finish()
 
-    def _write(self, writer: BagWriter, topic: str, time_ns: int, message: Any) -> None:
-        data = writer.types.store.serialize_cdr(message, message.__msgtype__)
-        self._spend(len(data))
-        writer.write_serialized(topic, message.__msgtype__, time_ns, data)
-
     def _spend(self, size: int) -> None:
-        size += 64
+        size += _FRAMING_BYTES
         if size > self._room_bytes:
             self._measure(size)
         if self._writer and self._file_bytes + size > self._settings.record_split_mb * 1e6:
             self._writer.split()
             self._file_bytes = 0
+            self._room_bytes -= _SUMMARY_BYTES
         self._room_bytes -= size
         self._file_bytes += size
 
@@ -184,7 +178,7 @@ class Recording:
         used_bytes = sum(path.stat().st_size for path in files)
         quota_bytes = self._settings.record_quota_gb * 1e9
         # A hundredth is kept for the index, which is written last.
-        allowed_bytes = int(quota_bytes * 0.99) - used_bytes - 32 * _OVERHEAD_BYTES
+        allowed_bytes = int(quota_bytes * 0.99) - used_bytes - _SUMMARY_BYTES
         free_bytes = shutil.disk_usage(self._root).free - RESERVE_BYTES
         self._room_bytes = min(allowed_bytes, free_bytes)
         if allowed_bytes < needed_bytes:

@@ -10,13 +10,13 @@ from pathlib import Path
 from insulator_detector.autopilots.definitions import DEFINITIONS, OLDER_DEFINITIONS
 from insulator_detector.errors import InputError
 from insulator_detector.frames.bags.reader import BagReader
-from insulator_detector.frames.bags.types import header
+from insulator_detector.frames.bags.types import DETECTIONS
 from insulator_detector.frames.bags.writer import BagWriter
 from insulator_detector.frames.frame import Frame
 from insulator_detector.frames.read_ahead import read_ahead
 from insulator_detector.inspection.truth import WORLD_TOPIC, Truth
 from insulator_detector.pipeline.bag_source import BadFrame, BagSource, Shot
-from insulator_detector.pipeline.detection_messages import detections_message, detections_topic
+from insulator_detector.pipeline.detection_messages import detections_topic, serialize_detections
 from insulator_detector.pipeline.processing import FrameResult, Pipeline
 
 DETECTIONS_BAG = "detections"
@@ -113,9 +113,10 @@ class _Run:
         pipeline.set_intrinsics(frame.camera, shot.intrinsics)
         result = pipeline.process(frame)
         names = pipeline.detector.class_names
-        stamp = header(frame.stamp_ns, frame.frame_id)
-        message = detections_message(writer.types, stamp, result.found, result.track_ids, names)
-        writer.write(self._topics[frame.camera], shot.time_ns, message)
+        data = serialize_detections(
+            frame.stamp_ns, frame.frame_id, result.found, result.track_ids, names
+        )
+        writer.write_serialized(self._topics[frame.camera], DETECTIONS, shot.time_ns, data)
         if self._video:
             self._draw[frame.camera](frame, result.found)
         self._summary.frames += 1

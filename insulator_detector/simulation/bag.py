@@ -14,11 +14,11 @@ from insulator_detector.atomic import write_atomically
 from insulator_detector.autopilots import rotations
 from insulator_detector.autopilots.definitions import DEFINITIONS
 from insulator_detector.detection.detections import INSULATOR_CLASSES
-from insulator_detector.frames.bags.types import MessageTypes, header
+from insulator_detector.frames.bags.types import DETECTIONS, MessageTypes, header
 from insulator_detector.frames.bags.writer import BagWriter
 from insulator_detector.inspection.readings import Attitude, Fix, Gimbal, Quaternion, Range, Travel
 from insulator_detector.inspection.truth import BOXES_TOPIC, WORLD_TOPIC, TrueFrame, Truth
-from insulator_detector.pipeline.detection_messages import detections_message
+from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.simulation.camera import PinholeCamera
 from insulator_detector.simulation.film import Film
 from insulator_detector.simulation.flight import Flight
@@ -114,7 +114,11 @@ def _info(types: MessageTypes, stamp: dict[str, Any], view: PinholeCamera) -> An
 
 def _boxes(types: MessageTypes, stamp: dict[str, Any], true: TrueFrame) -> Any:
     names = [each.name for each in INSULATOR_CLASSES]
-    array = detections_message(types, stamp, true.as_detections(), range(len(true.ids)), names)
+    numbers = range(len(true.ids))
+    data = serialize_detections(
+        true.stamp_ns, stamp["frame_id"], true.as_detections(), numbers, names
+    )
+    array: Any = types.store.deserialize_cdr(data, DETECTIONS)
     for box, name, place_m in zip(array.detections, true.ids, true.positions_m, strict=True):
         pose = {"position": dict(zip("xyz", place_m, strict=True)), "orientation": {"w": 1.0}}
         box.id = name
