@@ -65,7 +65,13 @@ setup(
         "typer>=0.29.1",
     ],
     extras_require={
-        "cpu": ["onnxruntime>=1.18", "opencv-python-headless>=4.8", "openvino>=2024.6"],
+        "cpu": [
+            # onnx imports it, and this one release takes 0.4 s to load.
+            "ml_dtypes!=0.7.0",
+            "onnxruntime>=1.18",
+            "opencv-python-headless>=4.8",
+            "openvino>=2024.6",
+        ],
         "tensorrt": ["cuda-bindings>=12.8"],
         # pymavlink is LGPL, so it is never required.
         "mavlink": ["pymavlink>=2.4.41", "pyserial"],
