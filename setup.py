@@ -32,16 +32,18 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     # models/ and config/ inside the package are links to the top-level folders.
+    # Ubuntu 22.04's setuptools, which colcon uses on JetPack 6, does not know **.
     package_data={
         NAME: [
-            "autopilots/messages/**/*.msg",
+            "autopilots/messages/*/*.msg",
             "models/*.onnx",
             "models/*.safetensors",
             "reports/page/*",
             "config/*.service",
             "config/*.xml",
             "config/*.yaml",
-            "config/recipes/**/*.yaml",
+            "config/recipes/*.yaml",
+            "config/recipes/*/*.yaml",
         ]
     },
     include_package_data=False,
@@ -50,7 +52,9 @@ setup(
     # OpenCV and the runtimes are extras, so that a Jetson keeps JetPack's own builds.
     install_requires=[
         "av>=17.1",
+        "backports.zstd; python_version < '3.14'",
         "Jinja2>=3",
+        "lz4",
         "msgspec>=0.18",
         "numpy>=1.21.5",
         "nvidia-ml-py>=12",
@@ -60,7 +64,7 @@ setup(
         "pymap3d>=3",
         "PyYAML>=5.4",
         "rich>=13",
-        "rosbags>=0.11",
+        "rosbags>=0.11.11",
         "scipy>=1.8",
         "typer>=0.29.1",
     ],

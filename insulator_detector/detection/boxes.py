@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Boxes = NDArray[np.floating[Any]]
+# Quoted, since numpy 1.21 cannot subscript np.floating.
+Boxes = NDArray["np.floating[Any]"]
 
 
 def box_areas(boxes: Boxes) -> NDArray[np.float64]:
