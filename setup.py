@@ -36,6 +36,7 @@ setup(
     package_data={
         NAME: [
             "autopilots/messages/*/*.msg",
+            "autopilots/messages/*/*/*.msg",
             "models/*.onnx",
             "models/*.safetensors",
             "reports/page/*",
