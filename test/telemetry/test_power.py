@@ -56,3 +56,12 @@ def test_rapl_sums_packages_across_a_counter_wrap(sysfs):
 def test_rapl_kept_for_root_is_no_meter(sysfs, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     assert find_power_meter(sysfs("server"), None) is None
+
+
+def test_neither_a_spare_rail_nor_a_carrier_boards_meter_changes_the_total(sysfs):
+    root = sysfs("orin_nano")
+    (root / "class/hwmon/hwmon1/curr3_input").unlink()
+    (carrier := root / "class/hwmon/hwmon9").mkdir()
+    (carrier / "name").write_text("ina238")
+    (carrier / "power1_input").write_text("300000000")
+    assert find_power_meter(root, None).read().total_w == pytest.approx(11)

@@ -56,7 +56,8 @@ def build_plan(trt: Any, graph: bytes, timings: CacheEntry | None = None) -> byt
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
     # TF32 keeps no more digits than FP16, and the FP32 parts are there for their digits.
     config.clear_flag(trt.BuilderFlag.TF32)
-    timing_cache = config.create_timing_cache(timings.read() or b"") if timings else None
+    # 10.3 takes hold of this buffer without the GIL, so it must not be the shared b"".
+    timing_cache = config.create_timing_cache(bytearray(timings.read() or b"")) if timings else None
     has_timings = timing_cache is not None and config.set_timing_cache(timing_cache, False)
     plan = builder.build_serialized_network(network, config)
     if plan is None:

@@ -27,7 +27,8 @@ def members(name):
     return {member: str(getattr(kind, member).__doc__) for member in dir(kind)}
 print(json.dumps({name: members(name) for name in sys.argv[1:]}))
 """
-PYTHON_TYPES = {"buffer": "bytes", "Buffer": "bytes", "SupportsInt": "int"}
+BUFFERS = {"bytes", "bytearray"}
+PYTHON_TYPES = {"buffer": BUFFERS, "Buffer": BUFFERS, "SupportsInt": {"int"}}
 
 
 def start(model):
@@ -161,7 +162,7 @@ def accepts(docstring, method, arguments):
         parameters = re.findall(r", \w+: (?:\w+\.)*(\w+)( =)?", signature)
         required = sum(not default for _, default in parameters)
         if required <= len(arguments) <= len(parameters) and all(
-            PYTHON_TYPES.get(kind, kind) in [base.__name__ for base in type(argument).__mro__]
+            PYTHON_TYPES.get(kind, {kind}) & {base.__name__ for base in type(argument).__mro__}
             for argument, (kind, _) in zip(arguments, parameters, strict=False)
         ):
             return True
