@@ -60,7 +60,8 @@ def dji(given: Given) -> Action:
     """psdk_ros2 runs from its own launch file, and sends no video until it is asked."""
     request = "{payload_index: 1, camera_source: 0, start_stop: true, decoded_output: false}"
     # The service is there before the aircraft is, and refuses until then.
-    ask = 'until timeout 20 ros2 service call "$@" | grep success=True; do sleep 2; done'
+    call = 'timeout 20 ros2 service call "$@" | grep success=True'
+    ask = f"for _ in $(seq 30); do {call} && exit; sleep 2; done; exit 1"
     service = f"{psdk_namespace(given)}/camera_setup_streaming"
     return ExecuteProcess(
         cmd=["sh", "-c", ask, "sh", service, "psdk_interfaces/srv/CameraSetupStreaming", request],
@@ -89,7 +90,7 @@ def driver(
     given: Given, package: str, executable: str, below: str, parameters: dict[str, Any]
 ) -> Action:
     if calibration := given["calibration"]:
-        parameters["camera_info_url"] = Path(calibration).resolve(strict=True).as_uri()
+        parameters["camera_info_url"] = f"file://{Path(calibration).resolve(strict=True)}"
     profile = given["dds_profile"]
     return Node(
         package=package,

@@ -40,8 +40,8 @@ class StampClock:
 
     def shift_to(self, frames: "StampClock") -> int:
         """What brings a stamp to the frames' clock."""
-        # Both are off by about as much where one computer stamps and another records.
-        alike = -POSE_LAG_NS <= frames.lag_ns - self.lag_ns <= FRAME_LAG_NS
-        if alike and self.offset_ns and frames.offset_ns:
+        # Where one computer stamps and another receives, both are off by about as much.
+        slack_ns = FRAME_LAG_NS if self.offset_ns and frames.offset_ns else POSE_LAG_NS
+        if frames.arrival_ns is not None and -_AHEAD_NS <= frames.lag_ns - self.lag_ns <= slack_ns:
             return 0
         return self.offset_ns - frames.offset_ns

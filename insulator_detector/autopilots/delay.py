@@ -207,4 +207,4 @@ class _Fit:
         sums = np.vstack([np.zeros(4), np.cumsum(table, axis=0)])
         start, middle, end = (sums[self._firsts + n * self._span] for n in range(3))
         early, late = middle - start, end - middle
-        return np.asarray(late[:, 1:] / late[:, :1] - early[:, 1:] / early[:, :1]) * _SPAN_S
+        return np.asarray(_SPAN_S * (late[:, 1:] / late[:, :1] - early[:, 1:] / early[:, :1]))

@@ -115,7 +115,7 @@ class MavlinkLink:
         return heard or open_s > _LISTEN_FIRST_S
 
     def _receive(self, port: Any, codec: Any) -> list[Any]:
-        messages = []
+        messages: list[Any] = []
         until_s = time.monotonic() + _TICK_S
         while time.monotonic() < until_s and port.select(0):
             data = port.recv(4096)

@@ -54,7 +54,7 @@ def doctor(
                 typer.echo(
                     f"{typer.style(f'{label:<11}', fg=colour)} {check.name:<12} {check.text}"
                 )
-    counts = Counter(check.state for check in checks)
+    counts = Counter[str](check.state for check in checks)
     if as_json:
         print_json([dataclasses.asdict(check) for check in checks])
     else:

@@ -224,8 +224,9 @@ def since_boot(ns):
 
 def test_stamps_on_one_clock_stay_as_they_are():
     assert stamp_errors_ms(same, same).max() == 0
-    # As in a bag that was recorded from another bag.
-    assert stamp_errors_ms(same, same, lambda ns: ns + 10**15).max() == 0
+    # As in a bag that another computer recorded.
+    for ahead_ns in (10**15, 600 * MS, -105 * MS):
+        assert stamp_errors_ms(same, same, lambda ns, by=ahead_ns: ns + by).max() == 0
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import os
+import select
 import socket
 import time
 from contextlib import closing
@@ -118,6 +120,20 @@ def test_a_real_receiver_gets_heartbeats_and_the_alert_and_nothing_else(mavutil,
     assert (alert.text, alert.severity) == ("Insulator #4: flashover 90%", 4)
     assert (beat.type, beat.autopilot) == (18, 8)
     assert {(one.get_srcSystem(), one.get_srcComponent()) for one in (alert, beat)} == {(7, 192)}
+
+
+def test_a_serial_port(mavutil):
+    pytest.importorskip("serial")
+    ours, theirs = os.openpty()
+    announcer, codec, messages = Announcer(), mavutil.mavlink.MAVLink(None), []
+    announcer.finding("broken", 0.9, 1)
+    with closing(MavlinkLink(f"{os.ttyname(theirs)},57600", announcer, system_id=3)):
+        while not has_text(messages):
+            assert select.select([ours], [], [], 60)[0]
+            messages += codec.parse_buffer(os.read(ours, 4096)) or []
+    os.close(ours)
+    os.close(theirs)
+    assert {message.get_srcSystem() for message in messages} == {3}
 
 
 def test_an_alert_waits_for_a_link_that_starts_late(mavutil):

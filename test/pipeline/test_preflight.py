@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import flyby
+import numpy as np
 import pytest
 
 from insulator_detector.autopilots.adapter import Adapter
@@ -60,6 +61,28 @@ def test_a_good_camera():
 )
 def test_a_camera_fault_is_named(fault, name, expected):
     assert camera(**fault)[name].startswith(expected)
+
+
+def test_joining_a_video_between_keyframes_is_no_fault():
+    import av
+
+    encoder = av.CodecContext.create("h264", "w")
+    encoder.width = encoder.height = 64
+    encoder.pix_fmt, encoder.options = (
+        "yuv420p",
+        {"g": "10", "tune": "zerolatency", "sc_threshold": "0"},
+    )
+    sample = CameraSample(Settings())
+    for number in range(25):
+        picture = np.frombuffer(flyby.picture(number)["data"], np.uint8).reshape(64, 64, 3)
+        (packet,) = encoder.encode(av.VideoFrame.from_ndarray(picture, "bgr24"))
+        at_ns = NOW + number * 50 * MS
+        fields = {"header": header(at_ns), "encoding": "h264", "data": bytes(packet)}
+        if number > 2:
+            sample.receive([TYPES.make("sensor_msgs/msg/Image", **fields)], at_ns, 0)
+        if number == 8:
+            assert by_name(sample.checks(counts_losses=True))["encoding"].startswith("failed")
+    assert by_name(sample.checks(counts_losses=True))["encoding"] == "ok: h264, 64x64"
 
 
 def vehicle(stack, period_s=0.1, **settings):
