@@ -1,6 +1,7 @@
 """`detect`: boxes for photos, drawn pictures, and labels to correct."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,9 @@ from insulator_detector.cli.options import (
 from insulator_detector.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from insulator_detector.detection.detections import Detections
 
 
@@ -40,7 +44,7 @@ def detect(
     from insulator_detector.detection.detector import Detector
     from insulator_detector.detection.drawing import draw_detections
     from insulator_detector.detection.prelabels import LabelFolder
-    from insulator_detector.frames.photos import DRAWN_NAME, find_photos, read_photo
+    from insulator_detector.frames.photos import DRAWN_NAME, find_photos
 
     for option, target in (("--out", out), ("--labels", labels)):
         if target is not None and target.is_file():
@@ -53,13 +57,8 @@ def detect(
     detector: Detector | None = None
     folder: LabelFolder | None = None
     results, labelled = [], 0
-    for path, drawn_name in zip(paths, _drawn_names(paths), strict=True):
-        try:
-            image = read_photo(path)
-        except InputError as error:
-            # One bad file on a memory card must not cost the others.
-            print_error(error)
-            continue
+    drawn_names = dict(zip(paths, _drawn_names(paths), strict=True))
+    for path, image in _readable(paths):
         # Only now, so that a wrong file is refused without waiting for the model.
         if detector is None:
             detector = Detector(model, backend=backend, min_score=min_score, on_demand=True)
@@ -70,7 +69,7 @@ def detect(
             _print_result(results[-1])
         if out:
             picture = draw_detections(image, found, detector.classes)
-            write_atomically(out / drawn_name, cv2.imencode(".jpg", picture)[1].tobytes())
+            write_atomically(out / drawn_names[path], cv2.imencode(".jpg", picture)[1].tobytes())
         if folder:
             labelled += folder.add(path, image, found)
 
@@ -84,6 +83,25 @@ def detect(
         print_json(results)
     if len(results) < len(paths):
         raise typer.Exit(1)
+
+
+def _readable(paths: list[Path]) -> "Iterator[tuple[Path, NDArray[np.uint8]]]":
+    """One bad file on a memory card must not cost the others."""
+    from insulator_detector.frames.photos import read_photo
+    from insulator_detector.frames.read_ahead import read_ahead
+
+    def read(path: Path) -> "NDArray[np.uint8] | InputError":
+        try:
+            return read_photo(path)
+        except InputError as error:
+            return error
+
+    with read_ahead(map(read, paths), 1) as images:
+        for path, image in zip(paths, images, strict=True):
+            if isinstance(image, InputError):
+                print_error(image)
+            else:
+                yield path, image
 
 
 def _drawn_names(paths: list[Path]) -> list[str]:

@@ -32,19 +32,33 @@ def suppress(
     if best_class_only:
         is_best = scores[candidates].argmax(axis=1) == class_ids
         candidates, class_ids = candidates[is_best], class_ids[is_best]
-    boxes, found = boxes_xyxy[candidates], scores[candidates, class_ids]
+    found = scores[candidates, class_ids]
+    ranked = np.argsort(-found, kind="stable")
+    # Suppression is quadratic, and no box depends on weaker ones: in a crowd, the best suffice.
+    count = 2 * MAX_DETECTIONS
+    while True:
+        best = ranked[:count]
+        kept = best[_survivors(boxes_xyxy[candidates[best]], found[best], class_ids[best], max_iou)]
+        boxes = boxes_xyxy[candidates[kept]]
+        if placement is not None:
+            boxes = placement.to_source(boxes)
+        whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))[:MAX_DETECTIONS]
+        if len(whole) == MAX_DETECTIONS or count >= len(ranked):
+            return Detections(boxes[whole], found[kept[whole]], class_ids[kept[whole]])
+        count *= 3
 
-    boxes_xywh = boxes.astype(np.float64)
+
+def _survivors(
+    boxes_xyxy: NDArray[np.float32],
+    scores: NDArray[np.float32],
+    class_ids: NDArray[np.int64],
+    max_iou: float,
+) -> NDArray[np.bool_]:
+    boxes_xywh = boxes_xyxy.astype(np.float64)
     boxes_xywh[:, 2:] -= boxes_xywh[:, :2]
-    survives = np.zeros(len(found), bool)
+    survives = np.zeros(len(scores), bool)
     for class_id in set(class_ids.tolist()):
         members = np.flatnonzero(class_ids == class_id)
-        kept = cv2.dnn.NMSBoxes(boxes_xywh[members], found[members], 0.0, max_iou)  # type: ignore[arg-type]
+        kept = cv2.dnn.NMSBoxes(boxes_xywh[members], scores[members], 0.0, max_iou)  # type: ignore[arg-type]
         survives[members[np.asarray(kept, np.intp)]] = True
-
-    if placement is not None:
-        boxes = placement.to_source(boxes)
-    survives &= (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    order = np.flatnonzero(survives)
-    order = order[np.argsort(-found[order], kind="stable")[:MAX_DETECTIONS]]
-    return Detections(boxes[order], found[order], class_ids[order])
+    return survives

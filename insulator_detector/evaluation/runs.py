@@ -22,6 +22,7 @@ from insulator_detector.evaluation.prediction_files import read_predictions
 from insulator_detector.evaluation.scores import Scores, score
 from insulator_detector.evaluation.thresholds import MIN_TRUE_SHARE, Group, choose_thresholds
 from insulator_detector.frames.photos import read_photo
+from insulator_detector.frames.read_ahead import read_ahead
 
 MIN_SCORE = 0.001
 # A prediction file carries no thresholds. This is the one that most detectors ship with.
@@ -62,16 +63,17 @@ class DeployedModel:
         """Give the predictions, and the labels as the condition leaves them."""
         console = Console(stderr=True)
         predictions, truths = [], []
-        for picture, image in track(
-            pictures(photos.images, condition),
-            escape(f"{photos.name} {condition or ''}"),
-            len(photos.images),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        ):
-            predictions.append(self.detector.detect(picture))
-            truths.append(image)
+        with read_ahead(pictures(photos.images, condition)) as decoded:
+            for picture, image in track(
+                decoded,
+                escape(f"{photos.name} {condition or ''}"),
+                len(photos.images),
+                console=console,
+                transient=True,
+                disable=not console.is_terminal,
+            ):
+                predictions.append(self.detector.detect(picture))
+                truths.append(image)
         return predictions, truths
 
 

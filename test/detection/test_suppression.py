@@ -25,13 +25,20 @@ def test_it_equals_greedy_suppression_within_each_class(seed, count):
     assert found.class_ids.tolist() == [class_id for _, class_id in expected]
     assert found.boxes_xyxy.tolist() == [boxes[index].tolist() for index, _ in expected]
     assert found.boxes_xyxy.shape == (len(found), 4)
-    assert [a.dtype for a in vars(found).values()] == [np.float32, np.float32, np.int64]
+    arrays = found.boxes_xyxy, found.scores, found.class_ids
+    assert [array.dtype for array in arrays] == [np.float32, np.float32, np.int64]
 
 
 def test_the_best_300_are_kept():
     boxes = (np.arange(1000)[:, None] * 10 + [0, 0, 5, 5]).astype(np.float32)
     scores = np.linspace(0.1, 0.9, 1000, dtype=np.float32)[:, None]
     assert suppress(boxes, scores, 0.0).scores.tolist() == scores[:-301:-1, 0].tolist()
+
+
+def test_weak_boxes_survive_behind_thousands_of_duplicates():
+    boxes = (np.arange(4000)[:, None] // 20 * 10 + [0, 0, 5, 5]).astype(np.float32)
+    scores = np.linspace(0.9, 0.1, 4000, dtype=np.float32)[:, None]
+    assert suppress(boxes, scores, 0.0).scores.tolist() == scores[::20, 0].tolist()
 
 
 def test_boxes_in_the_padding_or_of_nan_are_dropped():
