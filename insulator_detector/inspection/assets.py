@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 REACH_M = 25.0
 """How far from its listed point a tower's strings may hang, the list's own error included."""
-STAND_OFF_M = 50.0
-"""How far from a string a vehicle may be while it examines it."""
+IN_SIGHT_M = 150.0
+"""Towers this near to a vehicle are candidates, if none is within the position's uncertainty."""
 MAX_CANDIDATES = 5
 
 
@@ -43,15 +43,16 @@ class AssetList:
         self, latitude_deg: float, longitude_deg: float, uncertainty_m: float, *, of_vehicle: bool
     ) -> AssetMatch:
         """The asset of a string at a position, or of one seen from there if `of_vehicle`."""
-        reach_m = max(uncertainty_m, STAND_OFF_M) if of_vehicle else uncertainty_m
+        reach_m = uncertainty_m + REACH_M
         distances_m, indices = self._tree.query(
             pymap3d.geodetic2ecef(latitude_deg, longitude_deg, 0.0),
             k=MAX_CANDIDATES,
-            distance_upper_bound=reach_m + REACH_M,
+            distance_upper_bound=max(reach_m, IN_SIGHT_M) if of_vehicle else reach_m,
         )
-        near = tuple(self.assets[index] for index in indices if index < len(self.assets))
+        found = tuple(self.assets[index] for index in indices if index < len(self.assets))
+        near = found[: np.count_nonzero(distances_m <= reach_m)]
         if not near:
-            return AssetMatch()
+            return AssetMatch(candidates=found)
         # A vehicle between two towers may be looking at the farther one. And a string on a long
         # cross-arm can hang nearer to the next tower's centre, hence a factor and no difference.
         clear = distances_m[1] - uncertainty_m > 2 * (distances_m[0] + uncertainty_m)

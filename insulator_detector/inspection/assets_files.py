@@ -5,6 +5,7 @@ import logging
 import math
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from insulator_detector.errors import InputError
 from insulator_detector.inspection.assets import Asset
 from insulator_detector.inspection.spreadsheets import heading, table_rows, tidy
 
-MAX_FILE_BYTES = 256 << 20
+MAX_FILE_BYTES = 64 << 20
 
 # Headings in order of preference, in lower case, without spaces, signs or anything in brackets.
 _KINDS = ("tower", "pylon", "structure", "pole", "post", "mast", "asset")
@@ -51,35 +52,36 @@ def read_assets(path: Path) -> list[Asset]:
     if suffix in (".xls", ".xlsx", ".ods", ".shp", ".gpkg"):
         raise InputError(f"{path} cannot be read as an asset list; save it as CSV or GeoJSON")
     try:
-        content = _content(path)
+        contents = _contents(path)
+        entries: Iterable[_Entry]
         if suffix in (".kml", ".kmz"):
-            entries = _kml_entries(content)
+            entries = (entry for content in contents for entry in _kml_entries(content))
         elif suffix in (".json", ".geojson"):
-            entries = _geojson_entries(json.loads(content))
+            entries = _geojson_entries(json.loads(contents[0]))
         else:
-            entries = _csv_entries(content)
+            entries = _csv_entries(contents[0])
         return _assets(entries, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}; check the path") from error
     except (
-        ValueError, LookupError, TypeError, AttributeError, RuntimeError,
-        ElementTree.ParseError, zipfile.BadZipFile,
+        ValueError, LookupError, TypeError, AttributeError, RuntimeError, OverflowError,
+        ElementTree.ParseError, zipfile.BadZipFile, zlib.error, EOFError,
     ) as error:  # fmt: skip
         raise InputError(f"{path} is not a whole asset list ({error}); export it again") from error
 
 
-def _content(path: Path) -> bytes:
+def _contents(path: Path) -> list[bytes]:
+    """The file, or each KML file in a KMZ: GDAL writes one for each layer."""
     if path.suffix.lower() == ".kmz":
         with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if name.lower().endswith(".kml")]
-            content = archive.open(names[0] if names else "doc.kml").read(MAX_FILE_BYTES + 1)
-    else:
-        content = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else None
-    if content is None or len(content) > MAX_FILE_BYTES:
-        raise InputError("it is above the limit of 256 MiB; export only the line that was flown")
-    return content
+            layers = [each for each in archive.infolist() if each.filename.lower().endswith(".kml")]
+            if sum(layer.file_size for layer in layers) <= MAX_FILE_BYTES:
+                return [archive.open(layer).read(layer.file_size) for layer in layers]
+    elif path.stat().st_size <= MAX_FILE_BYTES:
+        return [path.read_bytes()]
+    raise InputError("it is above the limit of 64 MiB; export only the line that was flown")
 
 
 def _assets(entries: Iterable[_Entry], path: Path) -> list[Asset]:

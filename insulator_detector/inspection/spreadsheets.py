@@ -20,7 +20,7 @@ def heading(text: str) -> str:
 
 def tidy(value: object) -> str:
     """A cell's value as one line of text."""
-    return "" if value is None else " ".join(str(value).split())
+    return "" if value is None else re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(value)).strip()
 
 
 def table_rows(
@@ -36,7 +36,7 @@ def table_rows(
                 if not any(set(headings).isdisjoint(names) for names in wanted.values()):
                     needed = {name for names in wanted.values() for name in names}
                     for cells in rows:
-                        if cells != top and "".join(cells).strip():
+                        if cells != top and not _is_trimming(cells):
                             where = f"line {rows.line_num}"
                             yield where, _fields(where, headings, cells, needed)
                     return
@@ -45,6 +45,14 @@ def table_rows(
     except csv.Error as error:
         raise InputError(f"it is not CSV ({error}); look for an unclosed quote") from error
     raise InputError(f"no row has the headings {', '.join(wanted)}; add or rename them")
+
+
+def _is_trimming(cells: list[str]) -> bool:
+    """An empty row, a row of sums, or one of units under the headings."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if not filled or heading(filled[0]) in ("total", "sum", "subtotal", "grandtotal"):
+        return True
+    return not cells[0].strip() and not re.search(r"\d", "".join(filled))
 
 
 def _fields(where: str, headings: list[str], cells: list[str], needed: set[str]) -> dict[str, str]:

@@ -20,10 +20,11 @@ class Blind:
     camera: str
     cause: str
     seconds: float
+    after_s: float
+    """From the first thing that the inspection recorded."""
     line: Line
     from_kilometre: float | None
     to_kilometre: float | None
-    inspection: StoredInspection
 
 
 def path_lines(inspection: StoredInspection) -> list[Line]:
@@ -42,6 +43,8 @@ def blind_stretches(inspection: StoredInspection) -> list[Blind]:
     """Each stretch with the part of the path that it covers."""
     path = sorted(inspection.path, key=lambda point: point.stamp_ns)
     stamps = [point.stamp_ns for point in path]
+    starts = [each.first_stamp_ns for each in inspection.strings]
+    first_ns = min(stamps + starts + [b.start_stamp_ns for b in inspection.blind], default=0)
     found = []
     for blind in inspection.blind:
         start, end = blind.start_stamp_ns, blind.end_stamp_ns
@@ -52,10 +55,10 @@ def blind_stretches(inspection: StoredInspection) -> list[Blind]:
                 blind.camera,
                 blind.cause,
                 round(max(end - start, 0) / 1e9, 1),
+                round((start - first_ns) / 1e9),
                 [(round(at.longitude_deg, 7), round(at.latitude_deg, 7)) for at in points],
                 blind.start_kilometre,
                 blind.end_kilometre,
-                inspection,
             )
         )
     return found

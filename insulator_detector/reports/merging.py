@@ -1,14 +1,16 @@
 """Several inspections as one list, and what changed since earlier ones."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from insulator_detector.inspection.assets import AssetList
 from insulator_detector.inspection.records import Finding
 from insulator_detector.inspection.store import StoredInspection
-from insulator_detector.reports.places import Neighbours, is_placed, neighbours, sure_pairs
+from insulator_detector.reports.places import MAX_NEIGHBOURS, is_placed, neighbours, sure_pairs
 from insulator_detector.reports.worklist import Defect, Item, Sighting, link, list_items
 
 MAX_LINKS = 6
+_MAX_ROUNDS = 10
 # As a share of the string's length: about one disc either way.
 _SAME_DISC = 0.1
 
@@ -45,24 +47,21 @@ def compare(items: Sequence[Item], previous: Sequence[Item]) -> list[Item]:
             defect.change = "new" if is_placed(item) else "not compared"
     for old in previous:
         old.defects = [*old.defects, *_flagged(old)]
-    near = neighbours(previous, items)
-    same = sure_pairs(near)
-    found_again: set[Defect] = set()
-    for _, old, before, defect in sorted(_candidates(near), key=lambda pair: pair[0]):
-        if before not in found_again and defect.before is None:
-            found_again.add(before)
-            defect.change, defect.by_place, defect.before = "still present", old not in same, before
-    around = neighbours([old for old in previous if old.defects], previous)
+    same = sure_pairs(neighbours(previous, items))
+    found_again = _find_again(previous, items, same)
+    damaged = [old for old in previous if old.defects]
+    examined_then = neighbours(damaged, [old for old in previous if old.examined])
+    examined_now = neighbours(damaged, [item for item in items if item.examined])
     carried = []
-    for old in around:
+    for old in damaged:
         gone = [
             defect
             for defect in old.defects
             if defect not in found_again and defect.state in ("accepted", "confirmed")
         ]
-        # Unless as many strings were examined there as were known, this one may have been left out.
-        known = 1 if old in same else max(sum(bool(other.strings) for other in around[old]), 1)
-        looked = sum(item.examined for item in near[old]) >= known
+        # If fewer strings were examined there than before, this one may have been left out.
+        known = 1 if old in same else len(examined_then[old].keys() | {old})
+        looked = len(examined_now[old]) >= min(known, MAX_NEIGHBOURS)
         for defect in gone:
             defect.change = "no longer detected" if looked else "not re-inspected"
             defect.by_place = looked and old not in same
@@ -91,21 +90,36 @@ def _fold(item: Item, first: Item) -> None:
             first.defects.append(defect)
 
 
-def _candidates(near: Neighbours) -> Iterator[tuple[tuple[bool, float], Item, Defect, Defect]]:
-    """Earlier and present defects that may be one, each pair with a cost."""
-    present = {
-        item: [defect for defect in item.defects if defect.decision != "rejected"]
-        for item in {item for others in near.values() for item in others}
-    }
-    for old, others in near.items():
-        for before in old.defects:
-            if before.decision == "rejected":
-                continue
-            doubtful = before.state == "unconfirmed"
-            for item, distance_m in others.items():
-                for defect in present[item]:
-                    if defect.class_name == before.class_name:
-                        yield (doubtful, distance_m + _apart(before, defect)), old, before, defect
+def _find_again(
+    previous: Sequence[Item], items: Sequence[Item], same: dict[Item, Item]
+) -> set[Defect]:
+    """Pair earlier defects with present ones of their class, nearest first, each only once."""
+    paired: set[Defect] = set()
+
+    def free(listed: Sequence[Item]) -> dict[Item, list[Defect]]:
+        found = {
+            item: [d for d in item.defects if d not in paired and d.decision != "rejected"]
+            for item in listed
+        }
+        return {item: defects for item, defects in found.items() if defects}
+
+    # Many photos from one spot can hold more defects than one search for neighbours returns.
+    for _round in range(_MAX_ROUNDS):
+        olds, news, count = free(previous), free(items), len(paired)
+        pairs = [
+            ((before.state == "unconfirmed", distance_m + _apart(before, now)), old, before, now)
+            for old, others in neighbours(list(olds), list(news)).items()
+            for item, distance_m in others.items()
+            for before, now in product(olds[old], news[item])
+            if before.class_name == now.class_name
+        ]
+        for _, old, before, now in sorted(pairs, key=lambda pair: pair[0]):
+            if before not in paired and now not in paired:
+                paired |= {before, now}
+                now.change, now.by_place, now.before = "still present", old not in same, before
+        if len(paired) == count:
+            break
+    return paired
 
 
 def _apart(one: Defect, two: Defect) -> float:

@@ -57,13 +57,15 @@ def coverage_notices(report: Report) -> list[Notice]:
     refly = f"{unseen} of {len(report.assets)} listed assets never seen."
     if len(report.refly) > unseen:
         refly += f" At {len(report.refly) - unseen} more, no string is known to be examined."
+    if report.assets and unseen == len(report.assets) and any(i.position for i in report.items):
+        refly += " None is near a string: check the list's signs and its order of coordinates."
     notices = [
         ending,
         _listing("Skipped images", f"{len(skipped)} could not be examined.", skipped),
         _listing("Blind stretches", blind, [_blind_text(stretch) for stretch in report.blind]),
         _listing("Re-fly", refly, [f"{a.name}: {why}" for a, why in report.refly.items()], refly)
         if report.assets
-        else Notice("Re-fly", "Unknown without an asset list (--assets)."),
+        else Notice("Re-fly", "Unknown without an asset list."),
     ]
     now = [item for item in report.items if not item.earlier]
     places = [(item.position, item.lead.record.rail) for item in now]
@@ -87,10 +89,10 @@ def _listing(title: str, text: str, details: list[str], otherwise: str = "None."
 
 
 def _blind_text(blind: Blind) -> str:
-    text = f"{blind.camera or 'every camera'}, {blind.seconds:g} s"
+    where = f"from minute {blind.after_s // 60:.0f}:{blind.after_s % 60:02.0f}"
     if blind.from_kilometre is not None and blind.to_kilometre is not None:
-        text += f", km {blind.from_kilometre:.3f} to {blind.to_kilometre:.3f}"
-    return f"{text}: {blind.cause}"
+        where = f"from km {blind.from_kilometre:.3f} to {blind.to_kilometre:.3f}"
+    return f"{blind.seconds:g} s {where}, {blind.camera or 'every camera'}: {blind.cause}"
 
 
 def _recalls(header: Inspection) -> Iterator[str]:

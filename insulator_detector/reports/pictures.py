@@ -13,10 +13,11 @@ from insulator_detector.reports.worklist import Item, Sighting
 
 PAGE_BYTES = 100_000_000
 """What the pictures of one page may take. Chromium opens such a page in a few seconds."""
-# Below this a picture shows nothing, so it is left out.
-_LEAST_BYTES = 2_500
+# Below these, a defect's crop and any other picture show too little, and are left out.
+_LEAST_BYTES = (2_500, 12_000)
 # Of a shrunken photo, with a margin.
 _BYTES_PER_PIXEL = 0.15
+_SLOW_PIXELS = 250_000
 _MAX_PIXELS = 64_000_000
 _DEFECT_RGB = (255, 70, 220)
 
@@ -59,10 +60,10 @@ def share_bytes(tiers: Sequence[Mapping[PictureId, int]]) -> dict[PictureId, int
     shares: dict[PictureId, int] = {}
     left = PAGE_BYTES
     wanted = sum(sum(tier.values()) for tier in tiers)
-    for tier in tiers:
+    for number, tier in enumerate(tiers):
         own = sum(tier.values())
         allowed = left if wanted <= left or wanted == own else int(left * 0.8)
-        cap = max(_fair_share(sorted(tier.values()), allowed), _LEAST_BYTES)
+        cap = max(_fair_share(sorted(tier.values()), allowed), _LEAST_BYTES[number > 0])
         for picture, size in tier.items():
             share = min(size, cap)
             if share <= allowed:
@@ -78,9 +79,13 @@ def fitted(jpeg: bytes, max_bytes: int) -> bytes:
         return jpeg
     with suppress(OSError, ValueError):
         image = _open(jpeg)
-        scale = min((max_bytes / _BYTES_PER_PIXEL / (image.width * image.height)) ** 0.5, 1)
-        size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-        image.thumbnail(size, Image.Resampling.BILINEAR, reducing_gap=1.0)
+        pixels = image.width * image.height
+        # A JPEG decodes at a half, a quarter or an eighth several times as fast as it resizes.
+        factor = 2 if pixels > _SLOW_PIXELS else 1
+        while pixels / factor**2 * _BYTES_PER_PIXEL > max_bytes:
+            factor *= 2
+        image.draft(None, (max(image.width // factor, 1), max(image.height // factor, 1)))
+        image = image.reduce(factor // 8) if factor > 8 else image
         return _encode(image, 70)
     return b""
 

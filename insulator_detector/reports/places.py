@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from insulator_detector.reports.worklist import Item
 
 MAX_NEIGHBOURS = 48
-"""More than the strings of any one tower."""
+"""More than the strings of any one tower. It bounds the work where many views share a spot."""
 SURE_WITHIN_M = 1.0
 """Above this uncertainty, a position cannot tell a string from the next phase's."""
 # Each end of a string may be taken for its middle.
@@ -39,10 +39,10 @@ def neighbours(items: Sequence[Item], others: Sequence[Item]) -> Neighbours:
         nearest = list(range(1, min(MAX_NEIGHBOURS, len(candidates)) + 1))
         distances_m, indices = KDTree(their_points).query(points, nearest)
         reach_m = radii_m[:, None] + their_radii_m[indices]
-        # Height is judged apart, and more loosely: GPS knows it about half as well.
-        heights_m = _heights(ours)[:, None] - _heights(candidates)[indices]
-        rises_m = np.where(heights_m[..., 1] == 0, np.nan_to_num(heights_m[..., 0]), 0)
-        close = (distances_m <= reach_m) & (np.abs(rises_m) <= 2 * reach_m)
+        own, other_heights = _heights(ours)[:, None], _heights(candidates)[indices]
+        rises_m = np.where(own[..., 2] == other_heights[..., 2], (own - other_heights)[..., 0], 0)
+        too_high = np.abs(rises_m) > (own + other_heights)[..., 1]
+        close = (distances_m <= reach_m) & ~too_high
         spans_m = np.hypot(distances_m, rises_m)[close].tolist()
         pairs = zip(spans_m, close.nonzero()[0].tolist(), indices[close].tolist(), strict=True)
         for span_m, row, index in sorted(pairs):
@@ -75,12 +75,13 @@ def _is_sure(item: Item) -> bool:
 
 
 def _heights(items: Sequence[Item]) -> NDArray[np.float64]:
-    """Each string's measured height, and a number for its datum."""
-    heights = np.full((len(items), 2), np.nan)
+    """Each string's measured height, its uncertainty, and a number for its datum."""
+    heights = np.full((len(items), 3), np.nan)
     for row, item in enumerate(items):
         at = item.position
         if at and at.method != "vehicle" and at.altitude_m is not None and at.datum != "unknown":
-            heights[row] = at.altitude_m, at.datum == "amsl"
+            doubt_m = at.vertical_uncertainty_m or 2 * at.uncertainty_m
+            heights[row] = at.altitude_m, doubt_m + _STRING_M, at.datum == "amsl"
     return heights
 
 

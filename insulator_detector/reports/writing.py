@@ -19,7 +19,7 @@ from insulator_detector.reports import exports
 from insulator_detector.reports.html_page import page_parts
 from insulator_detector.reports.kml import findings_kml
 from insulator_detector.reports.pictures import Pictures, drawn
-from insulator_detector.reports.priorities import DEFAULT_TABLE, read_rules
+from insulator_detector.reports.priorities import ANY, DEFAULT_TABLE, Rule, read_rules
 from insulator_detector.reports.report import RAILWAY, Report, build_report
 from insulator_detector.reports.training_set import check_empty, write_training_set
 from insulator_detector.reports.verdicts import import_verdicts
@@ -57,6 +57,7 @@ def write_reports(
     out = out or inspections[0].file.parent
     listed = read_assets(assets) if assets else []
     table = read_rules(rules or (out / RULES if (out / RULES).exists() else None))
+    _check_classes(table, inspections)
     if training_set:
         check_empty(training_set)
     imported = import_verdicts(verdicts, inspections) if verdicts else 0
@@ -123,6 +124,13 @@ def _check_distinct(inspections: Sequence[StoredInspection]) -> None:
                 f"{seen[each.header.id]} and {each.file} are the same inspection; give it once"
             )
         seen[each.header.id] = each.file
+
+
+def _check_classes(rules: Sequence[Rule], inspections: Sequence[StoredInspection]) -> None:
+    known = {each.name.casefold() for one in inspections for each in one.header.classes}
+    known |= {ANY, *(rule.defect for rule in read_rules(None))}
+    for name in sorted({rule.defect for rule in rules} - known):
+        _log.warning("the priority rule for %r never applies: the model has no such class", name)
 
 
 def _write_pictures(report: Report, pictures: Pictures, out: Path) -> None:

@@ -39,6 +39,7 @@ def read(tmp_path, text, suffix=".csv"):
             "\ufeffsep=;\r\nL7\r\n\r\nID;Tower No.;Lat (°);LONG\r\n1;007;47,5;-8,25\r\n;;;\r\n",
         ),
         (".txt", "Name\tLat_DD\tLon_DD\r007\t47°30'00.0\"N\tW 8° 15\u2032\rTotal\t\t\r"),
+        (".csv", "name,lat,lon\n,deg,deg\n007,47.5,-8.25\nTotal,47.5,-8.25\n"),
         (".csv", 'X,Y,name\n\u22128.25, 47.5, "007"\n'),
         (".csv", 'WKT,structure_id\n"POINT Z (-8.25 47.5 410)",="007"\n'),
         (".geojson", "\ufeff" + geojson("Point", [-8.25, 47.5, 410])),
@@ -54,7 +55,8 @@ def test_lists_as_people_save_them(tmp_path, suffix, text):
 
 def test_kmz_within_the_limit(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "towers.kmz", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("doc.kml", KML.format(DATA))
+        archive.writestr("doc.kml", "<kml/>")
+        archive.writestr("layers/towers.kml", KML.format(DATA))
     assert read_assets(tmp_path / "towers.kmz") == [Asset("007", 47.5, -8.25)]
     monkeypatch.setattr(assets_files, "MAX_FILE_BYTES", 100)
     with pytest.raises(InputError, match="above the limit"):
@@ -106,6 +108,7 @@ def test_coordinates_survive_a_spreadsheet(tmp_path_factory, latitude, longitude
         (6, 5, False, "A", []),
         (120, 5, False, None, []),
         (40, 40, True, "A", []),
+        (90, 30, True, None, ["A"]),
         (303, 1, False, "B", []),
         (303, 1, True, None, ["B", "C"]),
         (314, 1, False, None, ["C", "B"]),

@@ -65,6 +65,12 @@ def test_priority_follows_the_edited_table_and_never_the_score(flight):
         flight.report()
 
 
+def test_a_mistyped_class_in_the_rules_is_named(flight, tmp_path, caplog):
+    (tmp_path / "rules.csv").write_text("defect,at_least,priority\nbrokn,1,1\n")
+    flight.report(rules=tmp_path / "rules.csv")
+    assert "'brokn' never applies" in caplog.text
+
+
 def test_other_class_names_reach_the_report(new_flight):
     classes = (ObjectClass("insulator", "asset"), ObjectClass("bird nest", "defect"))
     flight = new_flight(classes=classes, model_name="mine", accuracy={})
@@ -88,6 +94,12 @@ def test_assets_are_named_or_listed_as_candidates_and_the_rest_are_reflown(fligh
         ("T4", "seen"),
         ("T5", "never seen"),
     ]
+
+
+def test_a_list_from_elsewhere_is_pointed_out(flight):
+    flight.string(flight.at(0))
+    flight.report(assets=flight.assets(T1=9000))
+    assert "None is near a string" in flight.written.page.read_text()
 
 
 def test_verdicts_flow_into_the_store_and_the_exports(flight):
@@ -187,6 +199,16 @@ def test_with_loose_positions_every_string_of_the_place_must_be_seen_again(
         may.string(may.at(3 * n, uncertainty_m=6), *["broken"] * (n == 0))
         june.string(june.at(3 * n + 2, uncertainty_m=6), examined=n < examined)
     assert june.report(previous=[may.save()])["may-1"]["change"] == f"broken: {change}"
+
+
+def test_many_photos_from_one_spot_are_still_compared(new_flight):
+    may, june = new_flight("may"), new_flight("june")
+    spot = may.at(0, uncertainty_m=30, method="vehicle")
+    for n in range(120):
+        may.string(spot, *["broken"] * (n >= 50))
+        june.string(spot, *["broken"] * (n > 50))
+    june.report(previous=[may.save()])
+    assert june.written.summary["changes"] == {"still present": 69, "no longer detected": 1}
 
 
 def test_previous_drops_rejected_findings_and_keeps_flagged_ones(new_flight):

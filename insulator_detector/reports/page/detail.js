@@ -9,17 +9,18 @@ function slidesOf(item) {
     ...(defect.before ? [{ view: defect.before, title: `${defect.name}, previously` }] : []),
   ]);
   const gone = item.gone.map((each) => ({ view: each.views[0], title: `${each.name}, previously`, gone: each }));
-  return [...ofDefects, ...gone, ...item.strings.map((view) => ({ view, title: "string", isString: true }))];
+  const strings = item.strings.map((view) => ({ view, title: "string", isString: true }));
+  return [...ofDefects, ...gone, ...strings, { view: leadView(item), title: "frame", isFrame: true }];
 }
 
+const pictureOf = (item, { view, isFrame }) => (isFrame ? contextPicture(view) : cropPicture(item, view));
 const awaitsVerdict = ({ defect }) => defect && ["confirmed", "unconfirmed"].includes(stateOf(defect));
 
 function select(item, { open = false } = {}) {
   Object.assign(state, { item, slide: item ? Math.max(slidesOf(item).findIndex(awaitsVerdict), 0) : 0, flagging: false });
-  if (open) {
-    document.body.classList.add("open");
-    history.replaceState(null, "", `#${encodeURIComponent(item.id)}`);
-  }
+  if (open) document.body.classList.add("open");
+  // So that a reload, or a link to a colleague, comes back to this string.
+  if (item && (open || location.hash)) history.replaceState(null, "", `#${encodeURIComponent(item.id)}`);
   showDetail();
   revealRow(item);
   map.reveal(item);
@@ -102,7 +103,7 @@ function letDraw(canvas, view) {
 
 const button = (words, key, attributes) => html("button", attributes, words, key && html("kbd", { "aria-hidden": true }, key));
 
-function judging(item, { view, defect, gone, isString }) {
+function judging(item, { view, defect, gone, isString, isFrame }) {
   if (state.flagging) {
     const classes = data.classes[view.id.slice(0, view.id.lastIndexOf("-"))];
     return [
@@ -111,10 +112,12 @@ function judging(item, { view, defect, gone, isString }) {
       button("Cancel", "", { onclick: toggleFlagging }),
     ];
   }
-  const flagButton = item.strings.length && button("Missed defect", "M", { onclick: toggleFlagging });
+  const flagButton = item.strings.length && button("Missed", "M", { title: "Flag a defect that the model missed", onclick: toggleFlagging });
   if (!defect) {
-    const words = isString ? (item.examined ? "Examined." : "Too small or blurred to examine.") : "From the previous inspection.";
-    return [html("p", {}, gone ? [html("b", {}, gone.name), html("small", {}, changeText(gone))] : words), flagButton];
+    let lines = [gone?.name ?? "previously", gone ? changeText(gone) : view.time];
+    if (isString) lines = ["string", item.examined ? "examined" : "too small or blurred to examine"];
+    if (isFrame) lines = ["frame", "the crop is outlined"];
+    return [html("p", {}, twoLines(lines)), flagButton];
   }
   const now = stateOf(defect);
   const seen = `score ${view.score.toFixed(2)}, ${view.frames} ${view.frames === 1 ? "frame" : "frames"}`;
@@ -145,16 +148,17 @@ function showDetail() {
   if (!item) return detail.append(html("p", { class: "nothing" }, "No string to show."));
   const slides = slidesOf(item);
   const slide = slides[state.slide];
-  const crop = cropPicture(item, slide.view);
+  const crop = pictureOf(item, slide);
   if (state.flagging && slide.view.cropBox) letDraw(crop, slide.view);
   else crop.onclick = () => document.body.classList.toggle("large");
   const linkTo = (id) => html("a", { href: `#${encodeURIComponent(id)}` }, id);
   const tab = (each, index) => html(
     "button",
     { "aria-pressed": index === state.slide, "data-review": each.defect && stateOf(each.defect), onclick: () => showSlide(index) },
-    each.title,
+    pictureOf(item, each),
+    html("span", {}, each.title),
   );
-  const note = html("textarea", { id: "note", rows: 2, placeholder: "Note for the crew", "aria-label": "Note" }, verdictOf(item.id).note);
+  const note = html("textarea", { id: "note", rows: 1, placeholder: "Note for the crew", "aria-label": "Note" }, verdictOf(item.id).note);
   note.oninput = () => {
     setVerdict(item.id, { note: note.value });
     refresh(item);
@@ -171,9 +175,10 @@ function showDetail() {
     ),
     html("div", { class: state.flagging ? "stage flagging" : "stage" }, crop),
     html("div", { class: "judging" }, judging(item, slide)),
-    slides.length > 1 && html("div", { class: "tabs" }, slides.map(tab)),
+    html("div", { class: "tabs" }, slides.map(tab)),
     missedLines(item),
     !item.earlier && note,
-    html("div", { class: "whereabouts" }, facts(item, slide.view, linkTo), contextPicture(slide.view)),
+    facts(item, slide.view, linkTo),
   ]);
+  $(".tabs").scrollLeft = $(".tabs [aria-pressed=true]").offsetLeft - $(".tabs").clientWidth / 2;
 }

@@ -27,24 +27,26 @@ const area = ([x1, y1, x2, y2]) => ({ x: x1, y: y1, width: x2 - x1, height: y2 -
 function picture(index, extent, boxes, label) {
   const jpeg = PICTURES[index]?.textContent;
   if (!jpeg) return html("span", { class: "no-picture" }, "No picture in this page");
+  const inside = boxes
+    .map(([kind, box]) => [kind, area(box.map((edge, n) => Math[n < 2 ? "max" : "min"](edge, extent[n])))])
+    .filter(([, { width, height }]) => width > 0 && height > 0);
   return svg(
     "svg",
     { viewBox: Object.values(area(extent)).join(" "), role: "img", "aria-label": label },
     svg("image", { ...area(extent), preserveAspectRatio: "none", href: `data:image/jpeg;base64,${jpeg}` }),
-    boxes.map(([kind, box]) => svg("rect", { class: kind, ...area(box) })),
+    inside.map(([kind, box]) => svg("rect", { class: kind, ...box })),
   );
 }
 
-// The crop of a view, with every box of the item that lies in the same frame.
+// The crop of a view, with every defect of the item that was boxed in the same frame.
 function cropPicture(item, view) {
-  const sameFrame = (other) =>
-    other === view || (other.context != null && other.context === view.context);
-  const boxes = item.strings.filter(sameFrame).map((each) => ["string", each.box]);
+  const sameFrame = (other) => other === view || (other.context != null && other.context === view.context);
+  const isString = item.strings.includes(view);
+  const boxes = isString ? [["string", view.box]] : [];
   for (const defect of item.defects) {
     for (const each of defect.views.filter(sameFrame)) {
       const rejected = stateOf(defect) === "rejected" ? " rejected" : "";
-      const aside = each === view || item.strings.includes(view) ? "" : " aside";
-      boxes.push([`defect${rejected}${aside}`, each.box]);
+      boxes.push([`defect${rejected}${each === view || isString ? "" : " aside"}`, each.box]);
     }
   }
   if (!viewsOf(item).includes(view)) boxes.push(["defect", view.box]);
@@ -55,8 +57,7 @@ function cropPicture(item, view) {
 }
 
 function contextPicture(view) {
-  if (!view.frame) return null;
-  return picture(view.context, [0, 0, ...view.frame], [["crop", view.cropBox]], "The whole frame");
+  return picture(view.context, [0, 0, ...(view.frame ?? [])], [["crop", view.cropBox]], "The whole frame");
 }
 
 function leadView(item) {
@@ -93,7 +94,7 @@ function resultLines(item) {
 const kilometreText = (rail) => (rail.kilometre == null ? "km unknown" : `km ${rail.kilometre.toFixed(3)}`);
 const trackText = (rail) => [rail.line, rail.track && `track ${rail.track}`].filter(Boolean).join(", ");
 const coordinates = (at) => `${at.latitude_deg.toFixed(6)}, ${at.longitude_deg.toFixed(6)}`;
-const metres = (value) => `${value < 10 ? value.toFixed(1) : Math.round(value)} m`;
+const metres = (value) => `${value < 10 ? value.toFixed(1) : Math.round(value)}\u00a0m`;
 
 // A heading and a smaller line that say where the item is.
 function placeLines(item) {

@@ -107,13 +107,13 @@ function showCounts() {
 
 function printedCard(item) {
   const view = leadView(item);
-  const views = [...item.defects, ...item.gone].map((defect) => defect.views[0]);
-  const frames = new Map([view, ...views].map((each) => [each.context ?? each, each]));
+  const standing = [...item.defects.filter((each) => stateOf(each) !== "rejected"), ...item.gone];
+  const views = [...standing.slice(0, 3).map((defect) => defect.views[0]), ...item.strings.slice(0, 1)];
   return html(
     "article",
     {},
     html("h3", {}, priorityMark(item), placeLines(item)[0], statusMark(item.status), idText(item)),
-    html("div", { class: "pictures" }, [...frames.values()].slice(0, 3).map((each) => cropPicture(item, each)), contextPicture(view)),
+    html("div", { class: "pictures" }, views.map((each) => cropPicture(item, each)), contextPicture(view)),
     html("p", {}, html("b", {}, [...resultLines(item), item.rule?.action].filter(Boolean).join(" · ")), " ", reviewMarks(item)),
     facts(item, view, (id) => id),
     html("p", { class: "written" }, `Note: ${item.note}`),

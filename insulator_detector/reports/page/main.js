@@ -96,5 +96,6 @@ fill($("#class"), {}, [...new Set(Object.values(data.classes).flat())].map((name
 loadVerdicts();
 data.items.forEach(assess);
 showCounts();
-refilter();
+applyFilters();
 openLinked();
+if (!state.item) select(state.shown[0] ?? null);

@@ -103,16 +103,22 @@ const map = (() => {
   }
 
   function drawAssets() {
+    for (const asset of assets) {
+      const [x, y] = screen(asset.xy);
+      Object.assign(pen, asset.refly ? { strokeStyle: PURPLE, lineWidth: 2 } : { strokeStyle: "#39424e", lineWidth: 1 });
+      if (visible([x, y])) pen.strokeRect(x - 5, y - 5, 10, 10);
+    }
+  }
+
+  function drawNames() {
     const taken = new Set();
     for (const asset of assets) {
       const [x, y] = screen(asset.xy);
-      if (!visible([x, y])) continue;
-      const colour = asset.refly ? PURPLE : "#39424e";
-      Object.assign(pen, { strokeStyle: colour, lineWidth: asset.refly ? 2 : 1 }).strokeRect(x - 5, y - 5, 10, 10);
       const [column, row] = [Math.round(x / 70), Math.round(y / 18)];
-      if ([-1, 0, 1].some((step) => taken.has(`${column + step} ${row}`))) continue;
+      const crowded = [-1, 0, 1].some((right) => [-1, 0, 1].some((down) => taken.has(`${column + right} ${row + down}`)));
+      if (crowded || !visible([x, y])) continue;
       taken.add(`${column} ${row}`);
-      text(asset.name.slice(0, 24), x, y - 16, "center", colour);
+      text(asset.name.slice(0, 24), x + 16, y + 20, "left", asset.refly ? PURPLE : undefined);
     }
   }
 
@@ -153,7 +159,7 @@ const map = (() => {
     for (const [only] of paths.filter((line) => line.length === 1)) disc(screen(only), 2, "#9fb0c3", "#9fb0c3");
     stroke(blind.map((line) => line.map(screen)), PURPLE, 5, [5, 3]);
     for (const [start] of blind) disc(screen(start), 2, PURPLE, PURPLE);
-    const chosen = state.item?.xy && screen(state.item.xy);
+    const chosen = !matchMedia("print").matches && state.item?.xy && screen(state.item.xy);
     if (chosen && !strip) {
       disc(chosen, Math.min(state.item.position.uncertainty_m * pixelsPerMetre(), 5000), "#0b5cad14", "#0b5cad55", 1);
     }
@@ -167,6 +173,7 @@ const map = (() => {
     for (const status of [...STATUSES].reverse()) {
       for (const [item, at] of spots.values()) if (item.status === status) marker(item, at);
     }
+    drawNames();
     if (chosen) disc(chosen, 13, "#0000", "#0b5cad", 2);
     if (!strip) drawScaleAndNorth();
   }
