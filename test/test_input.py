@@ -100,6 +100,8 @@ VEHICLE = {
             "huge.json": "above the limit",
             "huge.yaml": "above the limit",
             "empty.json": "valid JSON",
+            "crowded": "limit of 10,000 boxes",
+            "huge_text": "limit of 32 MiB",
             "bare": "bare",
         }.items()
     },
@@ -153,6 +155,10 @@ def folder(tmp_path, probe_model, write_photo, write_video):
     }
     for suffix in ("jpg", "mp4", "mcap", "onnx", "db", "json", "yaml", "csv", "safetensors"):
         files = {f"empty.{suffix}": b"", f"huge.{suffix}": b""} | files
+    for name in ("crowded", "huge_text"):
+        write_photo(tmp_path / name / "a.jpg")
+        (tmp_path / name / "data.yaml").write_text("{test: ., names: [broken]}")
+        files[f"{name}/a.txt"] = b"0 0.5 0.5 0.2 0.2\n" * 10_001
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
         if name.startswith("huge") or name == "long.SRT":

@@ -35,11 +35,12 @@ def list_card(paths: Iterable[Path], leave_out: Path) -> Card:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist; give photos, videos or folders of them")
-        if not path.is_dir():
-            card.media.append(path)
-            continue
         seen.discard(path.resolve())
-        card.media.extend(_walk(path, seen, card.unreadable))
+        for file in _walk(path, seen, card.unreadable) if path.is_dir() else [path]:
+            if os.path.isfile(file):  # noqa: PTH113, since Path raises without permission
+                card.media.append(file)
+            else:
+                card.unreadable[file] = f"{file} is a broken link or no plain file; copy it again"
     if not card.media:
         others = next(iter(card.unreadable.values()), None)
         raise InputError(others or "no photos or videos were found there; check the path")
@@ -56,8 +57,6 @@ def is_thermal_video(path: Path) -> bool:
 
 def content_id(path: Path) -> str:
     """What tells files apart, since every card holds a DJI_0001.JPG."""
-    if not path.is_file():
-        raise InputError(f"{path} is a broken link or not a plain file; copy it again")
     digest = hashlib.sha256()
     try:
         with path.open("rb") as file:

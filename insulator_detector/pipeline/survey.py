@@ -7,15 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from insulator_detector.errors import InputError
-from insulator_detector.frames.card import content_id, is_thermal_video, is_video, list_card
-from insulator_detector.frames.photo_tags import read_capture
+from insulator_detector.frames.card import content_id, is_thermal_video, list_card
 from insulator_detector.frames.read_ahead import read_ahead
 from insulator_detector.inspection.readings import Fix
 from insulator_detector.inspection.records import Inspection, Skipped, Source
 from insulator_detector.inspection.store import FILE_NAME, StoredInspection, read_inspection
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.pipeline.settings import Settings
-from insulator_detector.pipeline.survey_sources import Shot, iso_time, photo_shot, video_shots
+from insulator_detector.pipeline.survey_sources import (
+    Shot,
+    iso_time,
+    photo_shot,
+    read_file_header,
+    video_shots,
+)
 
 # The model is compared by its content, and the others do not change what is stored.
 _MAY_CHANGE = ("model", "backend", "threads", "assets")
@@ -148,8 +153,9 @@ class _Reader:
     def _file(self, path: Path) -> Iterator[_Step]:
         name = str(path)
         try:
+            # The header first, so that a wrong file is refused without reading all of it.
+            capture = read_file_header(path)
             key = content_id(path)
-            capture = None if is_video(path) else read_capture(path)
             # A good file takes an earlier failure of its name off the list. With its time in the
             # name, a photo from the next card in the same slot cannot.
             if capture and capture.clock_ns:

@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from insulator_detector.frames.capture import Capture, Lens
+from insulator_detector.frames.card import is_video
 from insulator_detector.frames.frame import Frame
+from insulator_detector.frames.photo_tags import read_capture
 from insulator_detector.frames.photos import read_photo
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.readings import Fix, Gimbal, Range, Reading, Utc
@@ -29,6 +31,17 @@ class Shot:
     local_time: str = ""
     done: float = 1.0
     """The part of its file that has been read."""
+
+
+def read_file_header(path: Path) -> Capture | None:
+    """A photo's tags, or None for a video. Raises InputError for anything else."""
+    if not is_video(path):
+        return read_capture(path)
+    # Loading FFmpeg takes time that a card of photos does not need.
+    from insulator_detector.frames.video import read_header
+
+    read_header(path)
+    return None
 
 
 def photo_shot(path: Path, capture: Capture) -> Shot:

@@ -1,6 +1,7 @@
 """Whole surveys with the probe model, which sees a broken string in anything cyan."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -94,6 +95,7 @@ def test_a_card_as_it_comes(tmp_path, photo, probe_model):
     for stray in ("notes.txt", "._DJI_0001.JPG", "DJI_0001.DNG", "DJI_0009.DNG", "empty.jpg"):
         (card / "DCIM/100MEDIA" / stray).touch()
     shutil.copy(card / "DCIM/100MEDIA/DJI_0001.JPG", card / "zz copy.jpg")
+    os.mkfifo(card / "pipe.jpg")
     (card / "loop").symlink_to(card)
     (tmp_path / "towers.csv").write_text("name,latitude,longitude\nT-17,47.5,8.25\n")
 
@@ -104,12 +106,13 @@ def test_a_card_as_it_comes(tmp_path, photo, probe_model):
     assert done.returncode == 1, done.stderr
     files = json.loads(done.stdout)["files"]
     assert (files["photos"], files["known"], files["thermal"]) == (3, 1, 1)
-    raw, empty = (line for line in done.stderr.splitlines() if line.startswith("error"))
+    raw, pipe, empty = (line for line in done.stderr.splitlines() if line.startswith("error"))
     assert "DJI_0009.DNG is in a format" in raw
+    assert "no plain file" in pipe
     assert "empty.jpg is empty" in empty
     stored = read_inspection(card / "out")
     assert stored.header.ended
-    assert len(stored.skipped) == 3
+    assert len(stored.skipped) == 4
     assert [f.evidence.frame_size for f in stored.findings] == [(64, 64), (64, 96), (64, 64)]
     features = json.loads((card / "out/findings.geojson").read_text())["features"]
     assert sorted(feature["geometry"] is None for feature in features) == [False, True, True]

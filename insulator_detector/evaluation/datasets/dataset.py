@@ -17,6 +17,8 @@ SPLIT_NAMES = ("train", "val", "test")
 SPLIT_ALIASES = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 # Labelling tools let a box overhang the edge. Much more than this means other units or axes.
 MAX_OVERHANG = 0.1
+# Matching compares every label of a photo with every detection.
+MAX_LABELS = 10_000
 
 Report = Callable[[str], None]
 """Receives one line for each bad label or photo."""
@@ -192,7 +194,12 @@ def _checked(
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     # A dict keeps the order and drops a repeated box, which no detector could find twice.
     rows: dict[tuple[float, ...], None] = {}
-    for label in labels:
+    for number, label in enumerate(labels, 1):
+        if number > MAX_LABELS:
+            raise InputError(
+                f"{label.where}: one photo is above the limit of {MAX_LABELS:,} boxes; "
+                "cut it into tiles"
+            )
         x1, y1, x2, y2 = label.box_xyxy
         clipped = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
         overhang = max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)

@@ -9,6 +9,8 @@ from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import list_photos
 
 MAX_FILE_MIB = 1024
+# One photo's labels, or a list of half a million photos.
+MAX_TEXT_MIB = 32
 
 
 def read_bytes(path: Path, max_mib: int = MAX_FILE_MIB) -> bytes:
@@ -36,7 +38,7 @@ def read_json(path: Path) -> Any:
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """Give the number and text of each line that is neither blank nor a comment."""
     try:
-        lines = read_bytes(path).decode("utf-8-sig").splitlines()
+        lines = read_bytes(path, MAX_TEXT_MIB).decode("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     stripped = enumerate((line.strip() for line in lines), 1)

@@ -18,7 +18,7 @@ from insulator_detector.evaluation.datasets.dataset import (
     split_among,
     split_name,
 )
-from insulator_detector.evaluation.datasets.files import read_bytes, read_lines
+from insulator_detector.evaluation.datasets.files import MAX_TEXT_MIB, read_bytes, read_lines
 from insulator_detector.frames.photos import list_photos
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -98,7 +98,7 @@ def _parse(file: Path) -> _Annotation:
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.EntityDeclHandler = text.append, refuse_entity
     try:
-        parser.Parse(read_bytes(file), True)
+        parser.Parse(read_bytes(file, MAX_TEXT_MIB), True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         annotation.problem = (
             f"{file}:{parser.CurrentLineNumber}: {error}; save it as Pascal VOC XML in UTF-8"
