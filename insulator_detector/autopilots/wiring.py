@@ -82,7 +82,8 @@ def _namespace(source: Source, topic: str, type_name: str) -> str | None:
 def _nearest(names: Iterable[str], near: str) -> list[str]:
     """Those that share the most leading namespaces with `near`."""
     shared = {name: len(posixpath.commonpath([_absolute(name), _absolute(near)])) for name in names}
-    return sorted(name for name, count in shared.items() if count == max(shared.values()))
+    most = max(shared.values())
+    return sorted(name for name, count in shared.items() if count == most)
 
 
 def _choose_stack(plan: Plan, wiring: Wiring, types: Mapping[str, str], near: str) -> None:

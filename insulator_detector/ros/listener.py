@@ -67,7 +67,7 @@ class _Camera:
         self._images.close()
         self._info.close()
 
-    def checks(self) -> Iterator[Check]:
+    def checks(self, end_ns: int) -> Iterator[Check]:
         images, match = self._images, self._match
         if match is None or not self.is_heard:
             if match and self._triggered:
@@ -88,7 +88,7 @@ class _Camera:
         else:
             reliability = "reliable" if match.reliable else "best effort"
             yield Check("qos", "ok", f"{reliability}, which the node follows")
-        yield from self.sample.checks(counts_losses=images.counts_losses)
+        yield from self.sample.checks(end_ns, counts_losses=images.counts_losses)
 
     def _on_images(self, messages: list[Any], lost: int) -> None:
         self.is_heard = True
@@ -125,11 +125,10 @@ def listen(settings: Settings, namespace: str, seconds: float) -> Iterator[Check
                 for name, topics in settings.cameras.items()
             }
             _spin(node, list(cameras.values()), seconds)
-            heard = list(
-                vehicle.checks(autopilot.adapter, autopilot.troubles(), autopilot.now_ns())
-            )
+            end_ns = autopilot.now_ns()
+            heard = list(vehicle.checks(autopilot.adapter, autopilot.troubles(), end_ns))
         for name, camera in cameras.items():
-            for check in camera.checks():
+            for check in camera.checks(end_ns):
                 label = f"{name}: {check.name}" if len(cameras) > 1 else check.name
                 yield dataclasses.replace(check, name=label)
         yield from heard

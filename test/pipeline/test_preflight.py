@@ -35,7 +35,7 @@ def camera(numbers=range(60), lost=0, counted=False, stamp=lambda ns: ns, **fiel
         at_ns = NOW + number * 50 * MS
         image = {"header": header(stamp(at_ns)), **flyby.picture(number), **fields}
         sample.receive([TYPES.make("sensor_msgs/msg/Image", **image)], at_ns + 8 * MS, lost)
-    return by_name(sample.checks(counts_losses=counted))
+    return by_name(sample.checks(NOW + 2958 * MS, counts_losses=counted))
 
 
 def test_a_good_camera():
@@ -51,7 +51,7 @@ def test_a_good_camera():
         ({"encoding": "32FC7"}, "encoding", "failed: "),
         ({"data": bytes(64 * 192)}, "encoding", "failed: the picture is all black"),
         ({"data": flyby.picture(0)["data"]}, "encoding", "failed: the picture is frozen"),
-        ({"numbers": [0, 30]}, "rate", "failed: 0.7 Hz"),
+        ({"numbers": range(3)}, "rate", "failed: 0.7 Hz"),
         ({"numbers": [0, 30]}, "frames lost", "unchecked"),
         ({"numbers": [n for n in range(61) if n % 10 != 5]}, "frames lost", "warning: 6 of 61"),
         ({"lost": 1, "counted": True}, "frames lost", "failed: 60 of 120"),
@@ -81,8 +81,10 @@ def test_joining_a_video_between_keyframes_is_no_fault():
         if number > 2:
             sample.receive([TYPES.make("sensor_msgs/msg/Image", **fields)], at_ns, 0)
         if number == 8:
-            assert by_name(sample.checks(counts_losses=True))["encoding"].startswith("failed")
-    assert by_name(sample.checks(counts_losses=True))["encoding"] == "ok: h264, 64x64"
+            assert by_name(sample.checks(at_ns, counts_losses=True))["encoding"].startswith(
+                "failed"
+            )
+    assert by_name(sample.checks(at_ns, counts_losses=True))["encoding"] == "ok: h264, 64x64"
 
 
 def vehicle(stack, period_s=0.1, **settings):
@@ -193,6 +195,11 @@ def test_a_damaged_model_fails_and_passes_nothing(probe_model, tmp_path):
     settings = Settings(model=str(tmp_path / "cut.onnx"))
     found = {c.name: c.state for c in guarded("model", lambda: machine.check_model(settings))}
     assert found == {"model": "failed", "backend": "unchecked", "engine cache": "unchecked"}
+
+
+def test_an_asset_list(tmp_path):
+    (path := tmp_path / "towers.csv").write_text("name,latitude,longitude\nT1,47.3,8.5\n")
+    assert by_name(machine.check_assets(path))["assets"].startswith("ok: 1 in")
 
 
 def test_a_requirement_that_colcon_left_out(monkeypatch):

@@ -66,8 +66,8 @@ class CameraSample:
         self.stamps_ns.append(stamp_ns)
         self._arrivals_ns.append(now_ns)
 
-    def checks(self, *, counts_losses: bool) -> Iterator[Check]:
-        """All of CAMERA_CHECKS but the first."""
+    def checks(self, end_ns: int, *, counts_losses: bool) -> Iterator[Check]:
+        """All of CAMERA_CHECKS but the first. `end_ns` is when the listening ended."""
         frame = self._frame
         if frame is None or self.error or self._blind:
             cause = self.error or self._blind or "no keyframe came; listen longer with --seconds"
@@ -75,24 +75,25 @@ class CameraSample:
         else:
             size = "{1}x{0}".format(*frame.image.shape)
             yield Check("encoding", "ok", f"{self._encoding}, {size}")
-        yield self._rate()
+        yield self._rate(end_ns)
         yield self._losses(counts_losses)
         yield self._clock()
         yield self._calibration()
 
-    def _rate(self) -> Check:
+    def _rate(self, end_ns: int) -> Check:
         arrivals_ns = self._arrivals_ns
         if self._settings.triggered:
             return Check("rate", "ok", f"triggered: {len(arrivals_ns)} stills came")
-        span_s = (arrivals_ns[-1] - arrivals_ns[0]) / 1e9 if arrivals_ns else 0
+        # To the end, so that a camera which has stopped does not pass.
+        span_s = (end_ns - arrivals_ns[0]) / 1e9 if arrivals_ns else 0
         rate_hz = (len(arrivals_ns) - 1) / span_s if span_s > 0 else 0
         if rate_hz >= _GOOD_RATE_HZ:
             return Check("rate", "ok", f"{rate_hz:.1f} Hz")
-        return Check(
-            "rate",
-            "warning" if rate_hz >= _LEAST_RATE_HZ else "failed",
-            f"{rate_hz:.1f} Hz is slow for tracking; raise it to 5 Hz, or set triggered for stills",
+        state: State = "warning" if rate_hz >= _LEAST_RATE_HZ else "failed"
+        remedy = (
+            "mend the losses" if self._lost else "raise it to 5 Hz, or set triggered for stills"
         )
+        return Check("rate", state, f"{rate_hz:.1f} Hz is slow for tracking; {remedy}")
 
     def _losses(self, counted: bool) -> Check:
         lost, how = self._lost, "by sequence numbers"

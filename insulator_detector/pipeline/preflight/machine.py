@@ -26,7 +26,15 @@ def machine_checks(settings: Settings) -> Iterator[Check]:
     yield from guarded("power mode", check_power_mode)
     yield from guarded("sensors", partial(check_sensors, settings))
     yield from guarded("disk", partial(check_disk, settings))
+    if settings.assets:
+        yield from guarded("assets", partial(check_assets, Path(settings.assets)))
     yield from guarded("versions", check_versions)
+
+
+def check_assets(path: Path) -> Iterator[Check]:
+    from insulator_detector.inspection.assets_files import read_assets
+
+    yield Check("assets", "ok", f"{len(read_assets(path.expanduser()))} in {path}")
 
 
 def check_versions() -> Iterator[Check]:
