@@ -1,13 +1,12 @@
 """Findings and positions on rendered flights. docs/simulation.md has the method and the figures.
 
-    python benchmarks/flights.py [--defects 300] [--jobs 2] [--no-pixels] [--json FILE]
+    python benchmarks/flights.py [--defects 300] [--jobs 2] [--write docs/simulation.md]
 
 Each flight is drawn once and inspected four times: with the model's boxes and with the true ones,
 each under good and under poor navigation. The network runs once, for both kinds of navigation.
 """
 
 import itertools
-import json
 import operator
 import sys
 import tempfile
@@ -21,8 +20,10 @@ from typing import Annotated
 
 import cv2
 import typer
+from speed import publish
 
 from insulator_detector import Detector
+from insulator_detector.cli.bench import markdown_table
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.flight_scores import FlightScores
 from insulator_detector.evaluation.flights import FlightScorer
@@ -79,14 +80,14 @@ class Inspector:
 @cache
 def _detector(model: str, backend: str) -> Detector:
     cv2.setNumThreads(1)
-    return Detector(model, backend=backend, threads=1)
+    return Detector(model, backend=backend, threads=1, on_demand=True)
 
 
 def run(settings: Settings, pixels: bool, scenario: Scenario) -> dict[str, FlightScores]:
     bias_deg = 5.0 if scenario.seed % 2 else -5.0
     navigation = {
         "RTK": scenario,
-        "3 m drift, 5 deg bias, 100 ms delay": replace(
+        "poor navigation": replace(
             scenario, gps_drift_m=3.0, heading_bias_deg=bias_deg, video_delay_ms=100.0
         ),
     }
@@ -101,7 +102,7 @@ def run(settings: Settings, pixels: bool, scenario: Scenario) -> dict[str, Fligh
                 found = true.as_detections() if source == "true boxes" else None
                 for name in navigation:
                     found = inspectors[source, name].step(index, frame, true, found)
-        return {"; ".join(key): inspector.score() for key, inspector in inspectors.items()}
+        return {", ".join(key): inspector.score() for key, inspector in inspectors.items()}
 
 
 def scenarios(first: Scenario, defects: int) -> Iterator[Scenario]:
@@ -114,6 +115,24 @@ def scenarios(first: Scenario, defects: int) -> Iterator[Scenario]:
         yield scenario
 
 
+def _row(name: str, scores: FlightScores) -> dict[str, str]:
+    figures = scores.to_dict()
+
+    def cell(key: str, form: str) -> str:
+        return "n/a" if figures[key] is None else form.format(figures[key])
+
+    return {
+        "Run": name,
+        "Found": f"{figures['found']} of {figures['defects']}",
+        "Wrong merges": str(scores.wrong_merges),
+        "Findings per defect": cell("findings_per_defect", "{:.2f}"),
+        "False findings per tower": cell("false_findings_per_tower", "{:.2f}"),
+        "Median error": cell("median_error_m", "{:.2f} m"),
+        "Within uncertainty": cell("covered_share", "{:.0%}"),
+        "Right tower": cell("right_tower_share", "{:.0%}"),
+    }
+
+
 def main(
     model: str = "fs-yolo",
     defects: Annotated[int, typer.Option(min=1, help="Fly until there were so many.")] = 300,
@@ -122,7 +141,7 @@ def main(
     film_spans: Annotated[bool, typer.Option(help="Twice the frames.")] = False,
     jobs: Annotated[int, typer.Option(min=1, help="Processes, of one core each.")] = 1,
     assignments: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE")] = None,
-    json_file: Annotated[Path | None, typer.Option("--json", help="Also write it here.")] = None,
+    write: Annotated[Path | None, typer.Option(help="A page whose table to replace.")] = None,
 ) -> None:
     settings = gather_settings([f"model={model}", *(assignments or ())])
     first = Scenario(seed, towers=2, damaged_share=0.7, film_spans=film_spans)
@@ -135,9 +154,9 @@ def main(
     totals = {name: reduce(operator.add, (each[name] for each in results)) for name in results[0]}
     for name, scores in totals.items():
         print(f"\n{name}", *scores.lines(), sep="\n  ")
-    if json_file:
-        figures = {name: scores.to_dict() for name, scores in totals.items()}
-        json_file.write_text(json.dumps(figures, indent=2) + "\n")
+    table = markdown_table([_row(name, scores) for name, scores in totals.items()])
+    caption = f"Synthetic: {len(flights)} flights of two towers, from seed {seed}."
+    publish("flights", [*table, caption, ""], write)
 
 
 if __name__ == "__main__":

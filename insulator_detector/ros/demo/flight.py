@@ -1,6 +1,7 @@
 """The demo's flight: rendered into a bag, played to the node in real time, and scored."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,13 @@ def fly_line(towers: int, model: str | None, folder: Path) -> Path:
 
     inspection = inspection_in(folder)
     print("", *watcher.scorer.score(inspection).lines(), "", sep="\n")
-    print(f"Boxed {sum(watcher.boxed)} of {len(watcher.boxed)} synthetic strings in the frames.")
-    if not watcher.boxed or np.mean(watcher.boxed) < _MIN_BOXED_SHARE:
+    strings = list(watcher.boxed.values())
+    boxed, views = sum(map(any, strings)), [view for string in strings for view in string]
+    print(
+        f"Boxed {boxed} of {len(strings)} synthetic strings, "
+        f"in {sum(views)} of their {len(views)} appearances."
+    )
+    if not strings or boxed < _MIN_BOXED_SHARE * len(strings):
         raise DetectorError(
             f"that is below {_MIN_BOXED_SHARE:.0%}; check that the model is the shipped one"
         )
@@ -65,7 +71,7 @@ class _Watcher:
 
     def __init__(self, truth: Truth, bag: Path, folder: Path) -> None:
         self.scorer, self._folder = FlightScorer(truth), folder
-        self.boxed: list[bool] = []
+        self.boxed: dict[str, list[bool]] = defaultdict(list)
         with open_bag(bag) as reader:
             arrays = reader.messages([BOXES_TOPIC.format(camera="camera")])
             self._true = {stamp_ns(each): true_frame_from(each, "camera") for *_, each in arrays}
@@ -74,10 +80,9 @@ class _Watcher:
         answer = true_frame_from(array, "camera")
         true = self._true[answer.stamp_ns]
         self.scorer.add(true, answer.as_detections(), [int(track) for track in answer.ids])
-        ious = box_ious(
-            true.boxes_xyxy[_inspected(true)], answer.boxes_xyxy[answer.class_ids == INSULATOR]
-        )
-        self.boxed += [bool((row >= STRING_IOU).any()) for row in ious]
+        ious = box_ious(true.boxes_xyxy, answer.boxes_xyxy[answer.class_ids == INSULATOR])
+        for index in _inspected(true):
+            self.boxed[true.ids[index]].append(bool((ious[index] >= STRING_IOU).any()))
 
     def on_picture(self, picture: CompressedImage) -> None:
         path = self._folder / f"{(stamp_ns(picture) - min(self._true)) // 10**9:03d}-synthetic.jpg"
