@@ -51,6 +51,7 @@ class Row:
 _EVERYTHING = {"record": "true", "autopilot": "generic"}
 ROWS = {
     **{f"{size} bgr8": Row(size) for size in SIZES},
+    "1080p, build_ahead false": Row(parameters=ONE_PASS | {"build_ahead": "false"}),
     "1080p, a crop per frame": Row(parameters={}),
     "1080p, 300 boxes": Row(parameters=ONE_PASS | {"min_score": 0.000001}),
     **{f"1080p {encoding}": Row(encoding=encoding) for encoding in ENCODINGS},
@@ -196,22 +197,29 @@ def main() -> None:
     parser.add_argument("--photo", type=Path, help="in place of a synthetic picture")
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--stages", action="store_true", help="add the node's own medians")
+    parser.add_argument("--write", type=Path, help="a page whose marked table to replace")
     arguments = parser.parse_args()
     picture = rig.scene(arguments.photo)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rig.join_private_domain(folder)
         print(HEADING)
+        lines = []
         for title, row in ROWS.items():
             if not title.startswith(tuple(arguments.rows)):
                 continue
             nodes = our_nodes(row, folder, arguments.model)
             cells, diagnostics = measure(row, picture, folder, arguments.seconds, *nodes)
-            print(f"| {title} | {cells} |", flush=True)
+            lines.append(f"| {title} | {cells} |")
+            print(lines[-1], flush=True)
             if arguments.stages:
                 medians = (f"{k} {v}" for k, v in diagnostics.items() if k.endswith("_p50_ms"))
                 print("  ", ", ".join(medians).replace("_p50_ms", ""))
         rclpy.shutdown()
+    if arguments.write:
+        from speed import publish
+
+        publish("node", ["", HEADING, *lines, ""], arguments.write)
 
 
 if __name__ == "__main__":

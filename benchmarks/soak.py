@@ -183,10 +183,12 @@ def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Faul
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
 
     @contextmanager
-    def inactive() -> Iterator[None]:
-        vehicle.call(ChangeState, "change_state", transition=Transition(label="deactivate"))
+    def between(down: list[str], up: list[str]) -> Iterator[None]:
+        for label in down:
+            vehicle.call(ChangeState, "change_state", transition=Transition(label=label))
         yield
-        vehicle.call(ChangeState, "change_state", transition=Transition(label="activate"))
+        for label in up:
+            vehicle.call(ChangeState, "change_state", transition=Transition(label=label))
 
     @contextmanager
     def next_inspection() -> Iterator[None]:
@@ -197,6 +199,11 @@ def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Faul
     black = array.array("B", bytes(len(good.data)))
     small = [picture[::2, ::2] for picture in pictures]
     return [
+        Fault(
+            "the node is cleaned up",
+            "unconfigured",
+            lambda: between(["deactivate", "cleanup"], ["configure", "activate"]),
+        ),
         Fault("the camera stops", "no frames", lambda: changed(frames=None)),
         Fault("another size and encoding", "", sending(rig.messages(small, "nv12"))),
         Fault("a restart with best effort", "", other_camera("rgb8")),
@@ -215,7 +222,7 @@ def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Faul
         Fault("the GPS is lost", "nothing new", lambda: changed(latitude_deg=None)),
         Fault("a sensor hangs", "stopped answering", hung_sensor),
         Fault("stamps run backwards", "backwards", lambda: changed(stamp_ns=_backwards())),
-        Fault("the node is deactivated", "inactive", inactive),
+        Fault("the node is deactivated", "inactive", lambda: between(["deactivate"], ["activate"])),
         Fault("another inspection", "", next_inspection),
     ]
 

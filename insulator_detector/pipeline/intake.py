@@ -36,7 +36,7 @@ class FrameStatistics:
 
 @dataclass
 class Arrival:
-    """A frame, or a still that waits in its smaller, undecoded form."""
+    """A frame on its way. A still waits undecoded, which is smaller."""
 
     intake: "Intake"
     message: Any
@@ -92,10 +92,10 @@ class Intake:
                 self._receive_video(message, now_ns, arrived_s)
                 continue
             arrival = self._admit(message, decoding.stamp_ns(message), now_ns, arrived_s)
-            if self.triggered:
-                self._submit(arrival)
-            elif message is not messages[-1]:
+            if not self.triggered and message is not messages[-1]:
                 self.drop(arrival)
+            elif self.triggered or self._is_overloaded():
+                self._submit(arrival)
             else:
                 try:
                     arrival.frame()
@@ -126,6 +126,10 @@ class Intake:
         if self.triggered:
             cause = "frames were rejected" if is_bad_frame else "detection failed"
             self.unseen.missed(arrival.stamp_ns, arrival.stamp_ns, cause)
+
+    def _is_overloaded(self) -> bool:
+        """Whether most of what was decoded ahead would only be dropped."""
+        return self.statistics.dropped.rate_hz() > self.statistics.processed.rate_hz()
 
     def _receive_video(self, packet: Any, now_ns: int, arrived_s: float) -> None:
         started_s = time.perf_counter()

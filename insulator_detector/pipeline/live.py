@@ -14,6 +14,7 @@ from insulator_detector.telemetry.timing import LatencyWindow
 
 STALLED_AFTER_S = 1.5
 _DRAIN_TIMEOUT_S = 10.0
+_NO_FRAMES = "no frames from the camera"
 
 
 class Timings:
@@ -60,7 +61,7 @@ class LiveStream:
     def watch(self, name: str, *, is_silent: bool) -> None:
         """Call it regularly, to keep the inspection's blind stretches."""
         intake = self.intakes[name]
-        if cause := "no frames from the camera" if is_silent else self._stoppage(intake):
+        if cause := _NO_FRAMES if is_silent else self._stoppage(intake):
             intake.unseen.lasts(cause)
 
     def _stoppage(self, intake: Intake) -> str | None:
@@ -71,7 +72,7 @@ class LiveStream:
             return "the detector stalled"
         if intake.statistics.failures.recent():
             return "detection failed"
-        return "frames were rejected" if intake.statistics.bad_frames.recent() else None
+        return "frames were rejected" if intake.statistics.bad_frames.recent() else _NO_FRAMES
 
     def _process(self, arrival: Arrival) -> None:
         self._current = arrival

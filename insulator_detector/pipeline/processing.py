@@ -72,7 +72,7 @@ class Pipeline:
             settings.model,
             backend=settings.backend,
             threads=settings.threads or None,
-            on_demand=not live,
+            on_demand=not (live and settings.build_ahead),
         )
         self._own_thresholds = self.detector.thresholds
         self._model_sha256 = hashlib.sha256(self.detector.model_path.read_bytes()).hexdigest()

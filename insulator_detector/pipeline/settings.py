@@ -127,6 +127,12 @@ class Settings:
         Change.UNCONFIGURED,
         limits=(0, 256),
     )
+    build_ahead: bool = _setting(
+        True,
+        "Build every input shape before the first frame. With false, a CPU backend takes less "
+        "memory and starts sooner, but pauses whenever a frame or a crop needs a new shape.",
+        Change.UNCONFIGURED,
+    )
     autostart: bool = _setting(
         True, "Configure and activate at start, without a lifecycle manager.", Change.AT_START
     )

@@ -1,6 +1,7 @@
 """Keeps freed frame buffers in the process, instead of mapping and zeroing them for each frame."""
 
 import ctypes
+import gc
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -18,6 +19,13 @@ def keep_frame_buffers() -> None:
     mallopt(_M_ARENA_MAX, 1)
 
 
-def release_free_memory() -> None:
-    """Hand back what loading a model has left behind, which frames would never use up."""
+def settle_memory() -> None:
+    """Call this once a model was loaded or let go of.
+
+    It hands back what that left behind, an earlier model's engines included, and spares the frames
+    a full collection of everything that lives on.
+    """
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
     ctypes.CDLL(None).malloc_trim(0)

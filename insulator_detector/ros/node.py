@@ -17,7 +17,7 @@ from insulator_detector.errors import InputError
 from insulator_detector.pipeline.health import Level, Problem, board_status, detector_status
 from insulator_detector.pipeline.settings import DEFINITIONS, Change
 from insulator_detector.pipeline.troubles import Troubles, explain
-from insulator_detector.ros.allocator import release_free_memory
+from insulator_detector.ros.allocator import settle_memory
 from insulator_detector.ros.configured import Configured
 from insulator_detector.ros.diagnostics import Diagnostics, LibraryLog
 from insulator_detector.ros.outputs import Outputs
@@ -101,7 +101,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
             self._state, self._failure = "unconfigured", f"cannot start: {explain(error)}"
             self.get_logger().error(self._failure)
             return TransitionCallbackReturn.FAILURE
-        release_free_memory()
+        settle_memory()
         self._state = "inactive"
         return super().on_configure(state)
 
@@ -126,6 +126,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._release("unconfigured")
+        settle_memory()
         return super().on_cleanup(state)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:

@@ -14,10 +14,11 @@ from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from insulator_detector.detection.drawing import draw_detections
 from insulator_detector.pipeline.cameras import ONLY_CAMERA
+from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.pipeline.processing import FrameResult, Pipeline
 from insulator_detector.pipeline.troubles import explain
 from insulator_detector.pipeline.worker import NewestWorker
-from insulator_detector.ros.messages import DetectionMessages, frame_header, label_info
+from insulator_detector.ros.messages import frame_header, label_info
 
 # For a consumer that starts late, and for a burst that outruns a slow link.
 _FINDINGS_KEPT = 100
@@ -35,7 +36,6 @@ class Outputs:
         self._labels = node.create_publisher(LabelInfo, "~/label_info", _latched(1))
         # No lifecycle publisher: a finding may be saved only after the node was deactivated.
         self._findings = node.create_publisher(String, "~/findings", _latched(_FINDINGS_KEPT))
-        self._messages = DetectionMessages()
         # On its own thread, so that a viewer never holds up the next frame's detections.
         self._painter = NewestWorker("annotation", self._annotate, on_error=self._log)
         self.frames_annotated = 0
@@ -61,10 +61,15 @@ class Outputs:
         self._labels.publish(label_info(header, pipeline.detector.thresholds))
 
     def publish(self, pipeline: Pipeline, result: FrameResult) -> None:
-        topics = self._cameras[result.frame.camera]
-        topics.detections.publish(self._messages.fill(result, pipeline.detector.class_names))
+        frame, names = result.frame, pipeline.detector.class_names
+        topics = self._cameras[frame.camera]
+        topics.detections.publish(
+            serialize_detections(
+                frame.stamp_ns, frame.frame_id, result.found, result.track_ids, names
+            )
+        )
         if topics.annotated.get_subscription_count():
-            self._painter.submit((pipeline, result), lane=result.frame.camera)
+            self._painter.submit((pipeline, result), lane=frame.camera)
 
     def publish_finding(self, feature: dict[str, Any]) -> None:
         self._findings.publish(String(data=json.dumps(feature)))

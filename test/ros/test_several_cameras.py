@@ -1,5 +1,6 @@
 """Cameras that share one detector: video, and a railway's triggered bursts."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -141,3 +142,35 @@ def test_h264_is_decoded_whole_while_frames_drop_and_resumes_at_a_keyframe(start
     bench.report(lambda report: "waits for the next keyframe" in report.messages["camera"])
     assert blue_of(send(16, 17)[-1]) == blues[17]
     assert not [array for array in bench.arrays if array.header in after_loss]
+
+
+def test_stills_that_are_lost_on_the_way_are_counted_and_blind(start_node):
+    from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+    bench = start_node("railway.yaml", queue_frames=1)
+    camera = bench.camera(qos=QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+    bench.detect(camera, bench.frame(NOTHING))
+    before = bench.report().values
+    if before["frames_lost"] == "unavailable":
+        pytest.skip("ROS 2 Humble's rclpy gives no sequence numbers")
+    # While the node is stopped, nothing empties its end of the transport.
+    bench.process.send_signal(signal.SIGSTOP)
+    frame = bench.frame(NOTHING)
+    for _ in range(3000):
+        camera.publish(bench.stamped(frame))
+    bench.process.send_signal(signal.SIGCONT)
+    sent = [3000]
+
+    def send():
+        sent[0] += 1
+        camera.publish(bench.frame(NOTHING))
+
+    bench.report(lambda report: report.values["frames_lost"] != before["frames_lost"], send)
+    bench.detect(camera, bench.frame(NOTHING))
+
+    def total(values):
+        return int(values["frames_received"]) + int(values["frames_lost"])
+
+    bench.report(lambda report: total(report.values) == total(before) + sent[0] + 1)
+    assert "frames were lost on the way, so stills went unexamined" in bench.log
+    bench.until(lambda: any("lost on the way" in s.cause for s in bench.stored().blind))
