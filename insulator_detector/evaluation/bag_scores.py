@@ -91,7 +91,7 @@ class BagScorer:
         unboxed = unboxed_assets(self._truths, defect_mask(classes))
         truths = [replace(one, unlabelled_ids=one.unlabelled_ids | unboxed) for one in self._truths]
         self._scores = score(self._predictions, truths, classes, thresholds)
-        self.flight = self._flights and self._flights.score(folder)
+        self.flight = self._flights.score(folder) if self._flights else None
         name = self._source if self._labels.topics else Path(self._source).name
         return {
             "data": [f"{name} (synthetic)" if self._synthetic else name],

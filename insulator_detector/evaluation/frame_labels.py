@@ -117,7 +117,7 @@ def _from_topics(
                 f"{where}: a box has no class, or is not of vision_msgs 4; give COCO JSON instead"
             ) from error
         names |= dict.fromkeys(box.class_name for box in boxes)
-        entry = Entry(Path(where), lambda *_, boxes=boxes: boxes)  # type: ignore[misc]
+        entry = Entry(Path(where), lambda *_, boxes=boxes: boxes)
         labels.append(FrameLabel(topics[record.topic], stamp, entry, record))
     return Dataset(Path(source), tuple(names), {}), labels
 

@@ -55,9 +55,10 @@ def replay(
     check_limits(request.limits)
     with open_bag(request.bag) as bag:
         request = replace(request, settings=with_cameras(bag, request.settings))
-        if request.labels is None and (request.limits or request.against):
+        is_needed = request.labels is None and (request.limits or request.against)
+        if is_needed or (request.labels and Path(request.labels) == request.bag):
             if not any(topic.startswith(f"{TRUTH_TOPICS}/") for topic in bag.topics):
-                raise InputError("limits and --against need labels to score; add --labels")
+                raise InputError(f"{bag.path} has no {TRUTH_TOPICS} to score by; add --labels FILE")
             request = replace(request, labels=TRUTH_TOPICS)
         requests = [request]
         if request.against:
@@ -101,7 +102,8 @@ def _run(
     scorer: "BagScorer | None",
     on_progress: Callable[[float], None],
 ) -> dict[str, Any]:
-    with closing(Pipeline(request.settings, detector=scorer and scorer.detector)) as pipeline:
+    own = scorer.detector if scorer else None
+    with closing(Pipeline(request.settings, detector=own)) as pipeline:
         detector, export = pipeline.detector, None
         if request.export_every_s is not None:
             truth, folder = read_truth(bag), request.out / FRAMES_FOLDER

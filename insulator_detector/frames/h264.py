@@ -65,7 +65,7 @@ class FrameNumbers:
         self._previous = number if is_reference else number - 1
         if previous is None or unit_header & 0x1F == _IDR_SLICE:
             return False
-        return (number - previous) % 2**self._bits > 1
+        return (number - previous) % (1 << self._bits) > 1
 
     def _read_sequence_set(self, bits: _Bits) -> None:
         """As far as log2_max_frame_num_minus4 (7.3.2.1.1)."""

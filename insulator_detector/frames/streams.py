@@ -33,7 +33,8 @@ class VideoStream:
         self._reformatter = VideoReformatter()
         self._numbers = FrameNumbers()
         self._parameter_sets = b""
-        self._is_running = False
+        self._is_running: bool = False
+        self._key_pending: bool = False
         self._forget_chunks()
 
     def decode(self, data: bytes, stamp_ns: int) -> list[Picture]:

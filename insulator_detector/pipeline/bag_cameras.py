@@ -13,7 +13,7 @@ from insulator_detector.pipeline.settings import DEFINITIONS, Settings
 ALL = "all"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
-_NOT_A_CAMERA = re.compile(r"/annotated(/|$)|depth", re.IGNORECASE)
+_NOT_A_CAMERA = re.compile(r"[/_](annotated|depth|compressedDepth)([/_]|$)")
 # What image_transport and our recorder append to a camera's topic.
 _TRANSPORTS = ("", "/compressed", "/ffmpeg", "/foxglove")
 
@@ -38,7 +38,7 @@ def with_cameras(bag: BagReader, settings: Settings) -> Settings:
         if not (image := next(filter(None, matches), None)):
             raise InputError(
                 f"{bag.path} has no camera {wanted.image}; "
-                f"give --topic one of {_listed(bag, present)}"
+                f"give --topic (image_topic:= in a launch) one of {_listed(bag, present)}"
             )
         images[name] = image
         if info := _match(wanted.info or info_topic_beside(image), calibrations):
@@ -56,7 +56,7 @@ def _found(bag: BagReader, present: Sequence[str], take_all: bool) -> str:
     if len(likely) > 1 and not take_all:
         raise InputError(
             f"{bag.path} has several cameras: {_listed(bag, likely)}; "
-            f"choose with --topic TOPIC, or take them all with --topic {ALL}"
+            f"give --topic (image_topic:= in a launch) one of them, or {ALL}"
         )
     # One camera that was recorded in two forms is still one camera.
     twins = {topic + ending for topic in likely for ending in _TRANSPORTS[1:]}

@@ -63,7 +63,8 @@ class Player:
             qos = latched if topic in infos else 30
             self._publishers[topic] = node.create_publisher(kind, topic, qos)
         self._clock = node.create_publisher(message_class("rosgraph_msgs/msg/Clock"), "/clock", 1)
-        self._ticked_s = self._heard_s = 0.0
+        self._ticked_s = self._heard_s = self._slowest_s = 0.0
+        self._ticked_ns = 0
         self._sent_s: dict[tuple[str, int], float] = {}
         self._sent = dict.fromkeys(settings.cameras, 0)
         self._latencies_ms: dict[str, list[float]] = {name: [] for name in settings.cameras}
@@ -90,7 +91,8 @@ class Player:
                     self._sent_s[camera, stamp] = time.perf_counter()
                 self._publishers[topic].publish(data)
         self._heard_s = time.monotonic()
-        while self._sent_s and time.monotonic() < self._heard_s + _QUIET_S:
+        # A slow node may still have a queue of stills.
+        while self._sent_s and time.monotonic() < self._heard_s + _QUIET_S + self._slowest_s:
             time.sleep(_TICK_S)
 
     def figures(self) -> Iterator[str]:
@@ -135,8 +137,9 @@ class Player:
 
     def _tick(self, time_ns: int) -> None:
         # Each tick costs the node's executor about a millisecond, which shows in its latency.
-        if time.monotonic() >= self._ticked_s + _TICK_S:
-            self._ticked_s = time.monotonic()
+        is_behind = abs(time_ns - self._ticked_ns) > 2e9 * _TICK_S
+        if is_behind or time.monotonic() >= self._ticked_s + _TICK_S:
+            self._ticked_s, self._ticked_ns = time.monotonic(), time_ns
             message = self._clock.msg_type()
             message.clock.sec, message.clock.nanosec = divmod(max(time_ns, 0), 10**9)
             self._clock.publish(message)
@@ -146,7 +149,9 @@ class Player:
         sec, nanosec = struct.unpack_from("<iI", data, 4)
         self._heard_s = time.monotonic()
         if sent_s := self._sent_s.pop((camera, sec * 10**9 + nanosec), None):
-            self._latencies_ms[camera].append((time.perf_counter() - sent_s) * 1000)
+            latency_s = time.perf_counter() - sent_s
+            self._latencies_ms[camera].append(latency_s * 1000)
+            self._slowest_s = max(self._slowest_s, latency_s)
 
 
 def play(

@@ -84,7 +84,8 @@ def _type_name(kind: type) -> str:
 @cache
 def _definition(type_name: str) -> str:
     """The text of the installed type and those within it, whichever release it comes from."""
-    texts, names = [], [type_name]
+    texts: list[str] = []
+    names = [type_name]
     for name in names:
         lines = [f"{'=' * 80}\nMSG: {name.replace('/msg/', '/')}"] if texts else []
         for field, kind in message_class(name).get_fields_and_field_types().items():

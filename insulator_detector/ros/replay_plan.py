@@ -31,7 +31,7 @@ def plan_replay(given: Mapping[str, str]) -> ReplayPlan:
     with open_bag(Path(given["bag"]).expanduser()) as bag:
         settings = with_cameras(bag, gather_settings(assignments, params))
         truth = read_truth(bag)
-    parameters = asdict(settings) | _FORCED
+    parameters: dict[str, Any] = asdict(settings) | _FORCED
     parameters["synthetic"] |= bool(truth and truth.synthetic)
     # Among the real inspections, the node would carry on one that a power cut left open.
     parameters["inspections_dir"] = given.get("inspections_dir") or tempfile.mkdtemp("_replay")

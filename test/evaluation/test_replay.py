@@ -329,7 +329,7 @@ def test_earlier_results_are_never_replaced(replay, bag):
 
 def test_a_photo_given_as_a_bag_gets_one_line(tmp_path):
     cv2.imwrite(str(tmp_path / "photo.jpg"), picture(0))
-    command = [sys.executable, "-m", "insulator_detector", "replay", "photo.jpg", "--out", "out"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-m", "insulator_detector", "replay", tmp_path / "photo.jpg"]
+    result = subprocess.run([*command, "--out", tmp_path / "out"], capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1 and "photo.jpg is not a bag" in line

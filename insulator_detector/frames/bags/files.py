@@ -76,7 +76,7 @@ class BagFile:
             raise InputError(f"{path} is empty; copy the bag from the vehicle again")
         if kind is None:
             raise InputError(f"{path} is not a bag; {_WHAT_TO_GIVE}, or use survey for photos")
-        self._reader, self._scan = kind[0](self._readable), kind[1]
+        self._reader, self._scan = kind
         self._indexed = not _beside(self._readable, "-journal") and self._count_by_index()
         if not self._indexed:
             self.is_whole = False
@@ -84,26 +84,28 @@ class BagFile:
 
     def messages(self, topics: Collection[str]) -> Scan:
         """Never raises for damage: the messages end early, and `is_whole` turns false."""
+        due = Counter({one: count for one, count in self.counts.items() if one.topic in topics})
         given = Counter[Channel]()
-        if self._indexed:
-            try:
-                with closing(self._opened()) as reader:
-                    wanted = [one for one in reader.connections if one.topic in topics]
-                    channels = {one.id: _channel(one) for one in wanted}
-                    for connection, time_ns, data in reader.messages(wanted) if wanted else ():
-                        given[channel := channels[connection.id]] += 1
-                        yield channel, time_ns, data
-                return
-            except Exception:
-                self.is_whole = False
-        for channel, time_ns, data in self._scanned():
-            given[channel] -= 1
-            if channel.topic in topics and given[channel] < 0:
-                yield channel, time_ns, data
+        if self._indexed and due:
+            with suppress(Exception), closing(self._opened()) as reader:
+                wanted = [one for one in reader.connections if one.topic in topics]
+                channels = {one.id: _channel(one) for one in wanted}
+                for connection, time_ns, data in reader.messages(wanted):
+                    given[channel := channels[connection.id]] += 1
+                    yield channel, time_ns, data
+        # rosbags also stops short in sound MCAP files that were written without indexes.
+        if due - given:
+            seen = Counter[Channel]()
+            for channel, time_ns, data in self._scanned():
+                seen[channel] += 1
+                if channel in due and seen[channel] > given[channel]:
+                    yield channel, time_ns, data
+            self.is_whole &= not due - seen
 
     def _opened(self) -> Any:
-        self._reader.open()
-        return self._reader
+        reader = self._reader(self._readable)
+        reader.open()
+        return reader
 
     def _count_by_index(self) -> bool:
         try:

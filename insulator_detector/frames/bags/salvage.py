@@ -17,9 +17,9 @@ from typing import Any, BinaryIO
 import lz4.frame
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 # Above any frame of MAX_PIXELS, and so any chunk of a real bag.
 MAX_RECORD_BYTES = 2**30

@@ -181,6 +181,16 @@ def test_a_bag_that_is_never_closed_is_readable_up_to_its_last_sync(tmp_path):
         assert read(tmp_path / "bag")[0] == [0]
 
 
+def test_a_sound_mcap_without_indexes_may_be_out_of_order(tmp_path):
+    with BagWriter(tmp_path / "bag") as bag:
+        for index in (0, 2, 1, 3):
+            bag.write("/camera", START_NS + index * 10**8, picture(index))
+    file = data_file(tmp_path / "bag")
+    # The footer's first field says where the summary starts.
+    file.write_bytes(file.read_bytes()[:-28] + bytes(20) + file.read_bytes()[-8:])
+    assert read(file) == ([0, 2, 1, 3], [])
+
+
 def test_a_damaged_chunk_costs_only_its_own_messages(tmp_path):
     file = data_file(compressed(tmp_path / "bag", "MCAP", "STORAGE", count=70))
     second = file.read_bytes().split(ZSTD_MAGIC)[2]
