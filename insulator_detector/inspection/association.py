@@ -1,103 +1,182 @@
-"""Pairing boxes with tracks, and defects with strings."""
+"""Pairing boxes with tracks, and defects with strings.
 
-from collections.abc import Sequence
+A frame has a dozen boxes, for which plain floats are several times as fast as numpy.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from insulator_detector.detection.boxes import box_areas, box_overlaps
+from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.tracks import Track
+from insulator_detector.inspection.tracks import Axis, Track
 
-Array = NDArray[np.float64]
+Offset = tuple[float, float]
 
 _GATE = 12.0
 """In squared standard deviations of place and size."""
+_SNUG = 4.0
 _PLACE_SLACK = 0.15
-_SIZE_DOUBT = 0.25
-_MAX_DEFECT_DOUBT = 0.6
-_MAX_STRING_DOUBT = 0.8
-"""However lost a track is, it takes no box that is many of its own lengths away."""
+_SIZE_DOUBT = {False: 0.25, True: 0.5}
+"""Of strings and of defects, which have no sharp outline, as a share of the size."""
+_REACH = {False: (0.8, 0.02), True: (0.4, 0.004)}
+"""However lost a track is, its doubt stays within these shares of its length and the frame's."""
 _MAX_OFFSETS = 48
 _MAX_VOTERS = 16
 
 
+class Seen(NamedTuple):
+    box: Box
+    cuts: Cuts
+    class_id: int
+
+
 def associate(
-    tracks: Sequence[Track], boxes: Sequence[tuple[float, ...]], side_px: int
-) -> tuple[dict[int, Track], tuple[float, float]]:
+    tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int
+) -> tuple[dict[int, Track], Offset]:
     """The track of each box that has one, and how far the boxes lie from their tracks as a whole.
 
-    Each box is followed by its cuts and its class. They are all strings or all defects.
+    They are all strings or all defects.
     """
-    offset = np.zeros(2)
-    if not tracks or not boxes:
-        return {}, (0.0, 0.0)
-    table = np.array([(*t.box, t.x.pp, t.y.pp, t.class_id, t.frames, *t.cuts) for t in tracks])
-    found = np.array(boxes)
-    sizes = table[:, 2:4] - table[:, :2]
-    # Only edges that the frame cuts in neither box can be compared.
-    sound = (1 - table[:, None, 8:]) * (1 - found[:, 4:8]) + 1e-6
-    moves = (found[:, :4] - table[:, None, :4]) * sound
-    misses = (moves[..., :2] + moves[..., 2:]) / (sound[..., :2] + sound[..., 2:])
-    growth = np.log(np.maximum(found[:, 2:4] - found[:, :2], 1) / sizes[:, None]) / _SIZE_DOUBT
-    growth *= sound[..., :2] * sound[..., 2:]
-    unlike = np.minimum((growth * growth).sum(axis=2), 0.6 * _GATE)
-    unlike[table[:, 6, None] != found[:, 8]] = np.inf
+    offset = 0.0, 0.0
+    pairs, snug = _pair(tracks, boxes, side_px, offset)
+    loose = min(len(boxes), len(tracks)) - snug
+    if loose > 1 or (loose and len(pairs) < len(boxes) and len(tracks) > 1 and snug < 2):
+        offset = _common_offset(tracks[:_MAX_VOTERS], [*boxes.values()][:_MAX_VOTERS], side_px)
+        if any(offset):
+            pairs, _ = _pair(tracks, boxes, side_px, offset)
+    return pairs, offset
 
-    slack = (_PLACE_SLACK * sizes + 1) ** 2
-    most = _MAX_DEFECT_DOUBT if tracks[0].is_defect else _MAX_STRING_DOUBT
-    reach = most * sizes.max(axis=1, keepdims=True) + (0 if tracks[0].is_defect else 0.02 * side_px)
-    doubts = np.minimum(table[:, 4:6], reach**2) + slack
-    tight = (misses * misses / slack[:, None]).sum(axis=2) + unlike
-    if len(boxes) > 1 and len(tracks) > 1 and (tight.min(axis=0) > 4).sum() > 1:
-        offset = _common_offset(misses, unlike, slack, table[:, 4:6], side_px)
-        misses = misses - offset
-    costs = (misses * misses / doubts[:, None]).sum(axis=2) + unlike
-    # A track that is vague, or was seen only once, must not take the box of one that is sure.
-    ranks = costs + (np.log(doubts / slack).sum(axis=1) + 2 / table[:, 7])[:, None]
-    rows, columns = np.nonzero(costs < _GATE)
-    order = np.argsort(ranks[rows, columns], kind="stable")
+
+def _pair(
+    tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int, offset: Offset
+) -> tuple[dict[int, Track], int]:
+    """The best pairs first. Also counts those that would fit even a track without doubt."""
     pairs: dict[int, Track] = {}
-    taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in taken and column not in pairs:
-            pairs[column] = tracks[row]
+    taken, snug = set(), 0
+    for _, row, index, fits in sorted(_candidates(tracks, boxes, side_px, offset)):
+        if row not in taken and index not in pairs:
+            pairs[index] = tracks[row]
             taken.add(row)
-    return pairs, (float(offset[0]), float(offset[1]))
+            snug += fits
+    return pairs, snug
 
 
-def _common_offset(misses: Array, unlike: Array, slack: Array, doubts: Array, side: int) -> Array:
+def _candidates(
+    tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int, offset: Offset
+) -> Iterator[tuple[float, int, int, bool]]:
+    for row, track in enumerate(tracks):
+        own, frame = _REACH[track.is_defect]
+        reach = (own * max(track.x.size, track.y.size) + frame * side_px) ** 2
+        slack_x, slack_y = _slack(track.x), _slack(track.y)
+        doubt_x, doubt_y = min(track.x.pp, reach) + slack_x, min(track.y.pp, reach) + slack_y
+        x, far_x = track.x.centre + offset[0], math.sqrt(_GATE * doubt_x) + track.x.size / 2
+        y, far_y = track.y.centre + offset[1], math.sqrt(_GATE * doubt_y) + track.y.size / 2
+        # A track that is vague, or was seen only once, must not take the box of one that is sure.
+        handicap = math.log(doubt_x * doubt_y / slack_x / slack_y) + 2 / track.frames
+        for index, seen in boxes.items():
+            x1, y1, x2, y2 = seen.box
+            if x1 > x + far_x or x2 < x - far_x or y1 > y + far_y or y2 < y - far_y:
+                continue
+            right, down, unlike = _compare(track, seen, offset)
+            cost = right**2 / doubt_x + down**2 / doubt_y + unlike
+            if cost < _GATE:
+                yield cost + handicap, row, index, right**2 / slack_x + down**2 / slack_y < _SNUG
+
+
+def _compare(track: Track, seen: Seen, offset: Offset) -> tuple[float, float, float]:
+    """How far right and down of the track a box lies, and the cost of its other size."""
+    if seen.class_id != track.class_id:
+        return 0.0, 0.0, math.inf
+    misses, unlike = [], 0.0
+    for low, axis in enumerate((track.x, track.y)):
+        start, end = seen.box[low] - offset[low], seen.box[low + 2] - offset[low]
+        miss, play = (start + end) / 2 - axis.centre, (end - start - axis.size) / 2
+        cut_low, cut_high = (
+            seen.cuts[low] or track.cuts[low],
+            seen.cuts[low + 2] or track.cuts[low + 2],
+        )
+        if cut_low != cut_high:
+            miss += play if cut_low else -play
+        elif not cut_low:
+            unlike += (
+                math.log(max(end - start, 1) / axis.size) / _SIZE_DOUBT[track.is_defect]
+            ) ** 2
+            if not track.is_defect:
+                # A box may hold only part of its string, and then lies anywhere within the whole.
+                miss = math.copysign(max(abs(miss) - abs(play), 0), miss)
+        misses.append(miss)
+    return misses[0], misses[1], min(unlike, _GATE / (3 if track.is_defect else 2))
+
+
+def _slack(axis: Axis) -> float:
+    return (_PLACE_SLACK * axis.size + 1) ** 2
+
+
+def _common_offset(tracks: Sequence[Track], boxes: Sequence[Seen], side_px: int) -> Offset:
     """The shift that explains clearly more boxes than none does, as after a jolt of the gimbal."""
-    misses, unlike = misses[:, :_MAX_VOTERS], unlike[:, :_MAX_VOTERS]
+    table = np.array([[_compare(track, seen, (0.0, 0.0)) for seen in boxes] for track in tracks])
+    misses, unlike = table[..., :2], table[..., 2]
+    doubts = np.array([(track.x.pp, track.y.pp) for track in tracks])
+    slack = np.array([(_slack(track.x), _slack(track.y)) for track in tracks])
+    spread = slack + np.minimum(0.05 * doubts, 4 * slack)
     likely = np.argsort(unlike, axis=None, kind="stable")[:_MAX_OFFSETS]
     offsets = np.vstack([np.zeros(2), misses.reshape(-1, 2)[likely]])
     left = misses - offsets[:, None, None]
-    costs = (left * left / (slack + 0.05 * doubts)[:, None]).sum(axis=3) + unlike
-    fits = np.exp(-costs / 6)
+    fits = np.exp(-((left * left / spread[:, None]).sum(axis=3) + unlike) / 6)
     explained = np.minimum(fits.max(axis=1).sum(axis=1), fits.max(axis=2).sum(axis=1))
-    reach = doubts.min(axis=0) + (0.1 * side) ** 2
+    reach = doubts.min(axis=0) + (0.1 * side_px) ** 2
     merits = explained - 0.2 * (offsets * offsets / reach).sum(axis=1)
     merits[explained < 1.2] = -np.inf
     merits[0] = explained[0] + 0.3
-    best: Array = offsets[merits.argmax()]
+    right, down = offsets[merits.argmax()].tolist()
+    return right, down
+
+
+def wholes_of_parts(strings: dict[int, Seen]) -> dict[int, int]:
+    """For each box that is only a length of a longer one's string, that longer one."""
+    wholes: dict[int, Seen] = {}
+    parts = {}
+    for index, seen in sorted(strings.items(), key=lambda each: -math.prod(_sides(each[1].box))):
+        for other, whole in wholes.items():
+            # A far string in the empty corner of a near one's box is much thinner than that box.
+            if (
+                _share_inside(seen.box, whole.box) > 0.8
+                and seen.class_id == whole.class_id
+                and min(_sides(seen.box)) > 0.5 * min(_sides(whole.box))
+            ):
+                parts[index] = other
+                break
+        else:
+            wholes[index] = seen
+    return parts
+
+
+def string_under(defect: Box, strings: Sequence[tuple[Track, Box]]) -> Track | None:
+    """The string that a defect lies on. Boxes of slanted twins overlap, so their axes decide."""
+    best, best_merit = None, -math.inf
+    for string, box in strings:
+        if (inside := _share_inside(defect, box)) > 0.3:
+            (width, height), (its_width, its_height) = _sides(defect), _sides(box)
+            # A string runs along one of its box's diagonals, less a disc's width at either end.
+            run_x, run_y = max(its_width - width, 1e-3), max(its_height - height, 1e-3)
+            x, y = (abs(defect[n] + defect[n + 2] - box[n] - box[n + 2]) / 2 for n in (0, 1))
+            across = abs(x * run_y - y * run_x) / math.hypot(run_x, run_y)
+            merit = inside - 0.5 * across / max(width, height)
+            if merit > best_merit:
+                best, best_merit = string, merit
     return best
 
 
-def string_under(defects: Sequence[Box], strings: Sequence[Box]) -> list[int | None]:
-    """The string that each defect lies on. Boxes of slanted twins overlap, so their axes decide."""
-    if not strings:
-        return [None] * len(defects)
-    small, large = np.array(defects), np.array(strings)
-    inside = box_overlaps(small, large) / np.maximum(box_areas(small), 1e-6)[:, None]
-    if len(strings) > 1 and ((inside > 0.3).sum(axis=1) > 1).any():
-        sizes = np.maximum(small[:, 2:] - small[:, :2], 1)[:, None]
-        # A string runs along one of its box's diagonals, less a disc's width at either end.
-        halves = np.maximum(large[:, 2:] - large[:, :2] - sizes, 1e-3) / 2
-        apart = np.abs((small[:, :2] + small[:, 2:])[:, None] - large[:, :2] - large[:, 2:]) / 2
-        across = np.abs(apart[..., 0] * halves[..., 1] - apart[..., 1] * halves[..., 0])
-        across /= np.linalg.norm(halves, axis=2) * sizes.max(axis=2)
-        merits = np.where(inside > 0.3, inside - 0.5 * across, -np.inf)
-    else:
-        merits = inside
-    best = merits.argmax(axis=1).tolist()
-    return [n if inside[row, n] > 0.3 else None for row, n in enumerate(best)]
+def _sides(box: Box) -> tuple[float, float]:
+    return max(box[2] - box[0], 1e-3), max(box[3] - box[1], 1e-3)
+
+
+def _share_inside(box: Box, other: Box) -> float:
+    if box[0] > other[2] or box[2] < other[0] or box[1] > other[3] or box[3] < other[1]:
+        return 0.0
+    width = min(box[2], other[2]) - max(box[0], other[0])
+    height = min(box[3], other[3]) - max(box[1], other[1])
+    return width * height / math.prod(_sides(box))

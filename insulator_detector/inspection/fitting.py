@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.inspection.intrinsics import Intrinsics
-from insulator_detector.inspection.pose import metres_per_degree, wrapped
+from insulator_detector.inspection.pose import Pose, metres_per_degree, wrapped
 from insulator_detector.inspection.rays import WHOLE, Cuts, Ray, landmark
 from insulator_detector.inspection.records import Box
 from insulator_detector.inspection.rotations import rotate
-from insulator_detector.inspection.rules import Rules
+from insulator_detector.inspection.rules import Rules, Triple
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -42,7 +42,14 @@ class Solution:
 
 def usable(ray: Ray) -> bool:
     lens, pose = ray.viewpoint.intrinsics, ray.viewpoint.pose
-    return bool(lens and pose and pose.camera_to_enu and pose.altitude_m is not None)
+    return bool(lens and pose.camera_to_enu and pose.altitude_m is not None)
+
+
+def line_of(ray: Ray, avoided: Cuts) -> tuple[Pose, Triple]:
+    """Where a usable ray starts, and its direction through a `landmark` of its box."""
+    lens, pose = ray.viewpoint.intrinsics, ray.viewpoint.pose
+    assert lens and pose and pose.camera_to_enu
+    return pose, rotate(pose.camera_to_enu, lens.direction(*landmark(ray.box_xyxy, avoided)))
 
 
 class Bundle:
@@ -57,15 +64,19 @@ class Bundle:
         self._scale = east_m, north_m = metres_per_degree(origin.latitude_deg)
         rows = []
         for ray in rays:
-            lens, pose, box = ray.viewpoint.intrinsics, ray.viewpoint.pose, ray.box_xyxy
-            assert lens and pose and pose.camera_to_enu and pose.altitude_m is not None
+            lens, box, (pose, direction) = (
+                ray.viewpoint.intrinsics,
+                ray.box_xyxy,
+                line_of(ray, avoided),
+            )
+            assert lens and pose.camera_to_enu and pose.altitude_m is not None
             to_enu = pose.camera_to_enu
             rows.append(
                 (
                     wrapped(pose.longitude_deg - origin.longitude_deg) * east_m + pose.offset_m[0],
                     (pose.latitude_deg - origin.latitude_deg) * north_m + pose.offset_m[1],
                     pose.altitude_m + pose.offset_m[2],
-                    *rotate(to_enu, lens.direction(*landmark(box, avoided))),
+                    *direction,
                     *rotate(to_enu, (1.0, 0.0, 0.0)),
                     *rotate(to_enu, (0.0, 1.0, 0.0)),
                     *pose.velocity_m_s,

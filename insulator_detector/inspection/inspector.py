@@ -146,11 +146,11 @@ class Inspector:
             if watch is not self._watches.get(frame.camera):
                 # An inspection started or ended while the network ran.
                 watch = self.begin(frame)
-            tracks = watch.observe(frame, found, blind, repeat)
+            ids = watch.observe(frame, found, blind, repeat)
             self._journal.note_frame(frame.stamp_ns)
             if watch.drafts or self._journal.is_long():
                 self._flush()
-            return tuple(track.id for track in tracks)
+            return ids
 
     def why_no_place(self) -> str | None:
         """Of the latest frame."""
@@ -202,7 +202,7 @@ class Inspector:
         self.vehicle.railway = Railway(stored.header.milepost, max(posts, default=0))
         self._journal.carry_on(stored)
         for record in seen:
-            writer.revisits.remember(record)
+            writer.finisher.revisits.remember(record)
 
     def _new_writer(self, folder: Path | None) -> Writer:
         names = [each.name for each in self._classes]

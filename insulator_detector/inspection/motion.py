@@ -8,7 +8,7 @@ from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.readings import Quaternion
 from insulator_detector.inspection.rotations import inverse, multiply, rotate
 
-_THUMBNAIL = 128, 72
+_THUMBNAIL = 96, 54
 _MIN_RESPONSE = 0.12
 
 

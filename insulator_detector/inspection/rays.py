@@ -1,5 +1,6 @@
 """A track's lines of sight."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insulator_detector.inspection.intrinsics import Intrinsics
@@ -52,6 +53,12 @@ class RayLog:
         if len(rays) > _MAX_RAYS:
             rays[:] = rays[::2]
             self._gap_s = min(2 * (now_s - self._first_s) / _MAX_RAYS, _MAX_GAP_S)
+
+
+def span_of(rays: Sequence[Ray]) -> int:
+    """Nanoseconds from the first to the last."""
+    stamps_ns = [ray.viewpoint.capture_ns for ray in rays]
+    return max(stamps_ns, default=0) - min(stamps_ns, default=0)
 
 
 def landmark(box: Box, avoided: Cuts) -> tuple[float, float]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from insulator_detector.inspection.pose import metres_per_degree, wrapped
-from insulator_detector.inspection.rays import Ray
+from insulator_detector.inspection.rays import Ray, span_of
 from insulator_detector.inspection.records import Finding, Position, Sighted, String
 from insulator_detector.inspection.rules import Rules
-from insulator_detector.inspection.sameness import Match, defects_apart, match_strings
+from insulator_detector.inspection.sameness import Match, defects_apart, match_rays
 
 Seen = TypeVar("Seen", String, Finding)
 
@@ -22,6 +22,8 @@ _MAX_COMPARED = 8
 _LINK_WITHIN_NS = 30_000_000_000
 _PHASE_SPACING_M = 1.5
 """Strings hang further apart than this, unless they are twins."""
+_DISC_DOUBT_M = 0.08
+"""Discs lie 0.15 m apart."""
 _SAME_DISC = 0.6
 """In a defect's own sizes."""
 
@@ -34,6 +36,9 @@ class _Known:
     matches: dict[int, Match] = field(default_factory=dict)
     """Of a string that was merged: the earlier tracks of it."""
     cell: object = None
+    compared_ns: int = -1
+    """How long the track had lasted when its rays were last compared."""
+    met_row: int | None = None
 
 
 class Revisits:
@@ -43,7 +48,9 @@ class Revisits:
         self._cells: OrderedDict[object, dict[int, _Known]] = OrderedDict()
         self._latest: OrderedDict[int, _Known] = OrderedDict()
 
-    def compare(self, record: Seen, scene: str, rays: tuple[Ray, ...], rules: Rules) -> Seen:
+    def compare(
+        self, record: Seen, scene: str, rays: tuple[Ray, ...], rules: Rules, final: bool
+    ) -> Seen:
         """Fill in `links` and `same_as`. Stamps compare only within one `scene`."""
         new = _Known(record, scene, rays)
         around = [
@@ -61,14 +68,21 @@ class Revisits:
             if known.record.id < record.id and _row(known) not in others and _near(known, new)
         ]
         earlier.sort(key=lambda known: (_apart_m(known.record, record), -known.record.id))
+        same_as = None if isinstance(record, String) else self._same_defect(new, earlier, beside)
+        if same_as is None and (isinstance(record, String) or record.confirmed):
+            before, span_ns = self._latest.get(record.id), span_of(rays)
+            stale = before is None or span_ns > (1 if final else 2) * before.compared_ns
+            if before and not stale and before.met_row not in others:
+                new = replace(before, record=record, rays=rays)
+            else:
+                new.compared_ns = span_ns
+                new.met_row = self._same_by_rays(new, earlier, beside, rules)
+            same_as = new.met_row
         if isinstance(record, String):
-            same_as = self._same_string(new, earlier, beside, rules)
             # The vehicle's position would link every string of a tower with every other.
             earlier = [
                 k for k in earlier if record.rail or (_measured(k.record) and _measured(record))
             ]
-        else:
-            same_as = self._same_defect(new, record, earlier, beside)
         links = () if same_as else tuple(dict.fromkeys(map(_row, earlier)))[:_MAX_LINKS]
         record = replace(record, same_as=same_as, links=links)
         new.record = replace(record, evidence=None)
@@ -97,16 +111,17 @@ class Revisits:
         if len(self._cells) > _MAX_CELLS:
             self._cells.popitem(last=False)
 
-    def _same_string(
+    def _same_by_rays(
         self, new: _Known, earlier: list[_Known], beside: list[_Known], rules: Rules
     ) -> int | None:
-        """The one earlier string whose rays meet the new one's, if no other could."""
+        """The one earlier track whose rays meet the new one's, if no other could."""
+        limit_m = _PHASE_SPACING_M if isinstance(new.record, String) else _DISC_DOUBT_M
         met = {
             known: match
             for known in [known for known in earlier if known.rays][:_MAX_COMPARED]
-            if (match := match_strings(known.rays, new.rays, rules))
+            if (match := match_rays(known.rays, new.rays, rules, limit_m))
         }
-        if not met or min(match.doubt_m for match in met.values()) > _PHASE_SPACING_M:
+        if not met or min(match.doubt_m for match in met.values()) > limit_m:
             return None
         rows = {_row(known) for known in met}
         if len(rows) > 1:
@@ -114,29 +129,33 @@ class Revisits:
         old = min(met, key=lambda known: met[known].doubt_m)
         # A twin that was seen beside it could be the earlier one as well.
         rivals = [k for k in beside if k.rays and not k.record.same_as and _near(k, old)]
-        if any(match_strings(old.rays, rival.rays, rules) for rival in rivals[:_MAX_COMPARED]):
+        if any(
+            match_rays(old.rays, rival.rays, rules, limit_m) for rival in rivals[:_MAX_COMPARED]
+        ):
             return None
         new.matches = {known.record.id: match for known, match in met.items()}
         return rows.pop()
 
-    def _same_defect(
-        self, new: _Known, finding: Finding, earlier: list[_Known], beside: list[_Known]
-    ) -> int | None:
+    def _same_defect(self, new: _Known, earlier: list[_Known], beside: list[_Known]) -> int | None:
         """The one earlier defect on the same disc of the same string."""
-        string = self._latest.get(finding.string_id or 0)
+        string = self._latest.get(_string_id(new))
         if string is None:
             return None
         rows = set()
         for known in earlier:
-            match = string.matches.get(getattr(known.record, "string_id", 0))
+            match = string.matches.get(_string_id(known))
             apart = match and defects_apart(known.rays, new.rays, match)
             if match is None or apart is None or apart > _SAME_DISC:
                 continue
-            rivals = [k for k in beside if getattr(k.record, "string_id", 0) == finding.string_id]
+            rivals = [k for k in beside if _string_id(k) == _string_id(new)]
             gaps = [defects_apart(known.rays, rival.rays, match) for rival in rivals]
             if all(gap is None or gap > apart for gap in gaps):
                 rows.add(_row(known))
         return rows.pop() if len(rows) == 1 else None
+
+
+def _string_id(known: _Known) -> int:
+    return getattr(known.record, "string_id", None) or 0
 
 
 def _row(known: _Known) -> int:

@@ -22,7 +22,9 @@ def inverse(q: Quaternion) -> Quaternion:
 
 
 def rotate(q: Quaternion, vector: Triple) -> Triple:
-    return multiply(multiply(q, (*vector, 0.0)), inverse(q))[:3]
+    (x, y, z, w), (a, b, c) = q, vector
+    i, j, k = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
+    return a + w * i + y * k - z * j, b + w * j + z * i - x * k, c + w * k + x * j - y * i
 
 
 def from_angles(roll: float, pitch: float, yaw: float) -> Quaternion:

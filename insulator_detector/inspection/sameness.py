@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from insulator_detector.inspection.fitting import Array, Bundle, radius_m, usable
+from insulator_detector.inspection.fitting import Array, Bundle, line_of, radius_m, usable
 from insulator_detector.inspection.geolocation import MAX_MISFIT
+from insulator_detector.inspection.pose import metres_per_degree, wrapped
 from insulator_detector.inspection.rays import WHOLE, Cuts, Ray, landmark, shows
 from insulator_detector.inspection.rules import Rules
 
@@ -16,6 +17,7 @@ _LANDMARKS: tuple[Cuts, ...] = (
     *((left, top, right, bottom) for left, top, right, bottom in np.eye(4, dtype=bool).tolist()),
 )
 _MAX_RAYS = 6
+_DEPTHS_M = tuple(3 * 1.25**n for n in range(16))
 _GATE = 14.0
 """Squared standard deviations between two points that are one."""
 _SHAPE_DOUBT = 0.05
@@ -27,17 +29,19 @@ _MAX_TURN_RAD = math.radians(40)
 
 @dataclass(frozen=True)
 class Match:
-    """Two strings' rays, which meet."""
+    """Two tracks' rays, which meet."""
 
     doubt_m: float
-    """Across the line of sight, another string as far off as this could pass for it."""
+    """Across the line of sight, another thing as far off as this could pass for it."""
     avoided: Cuts
     depths_m: tuple[float, float]
     """Of the landmark, from the old track's views and from the new one's."""
 
 
-def match_strings(old: Sequence[Ray], new: Sequence[Ray], rules: Rules) -> Match | None:
-    """None where they are two strings, or cannot be compared."""
+def match_rays(
+    old: Sequence[Ray], new: Sequence[Ray], rules: Rules, limit_m: float
+) -> Match | None:
+    """None where they show two things, or cannot be told from things `limit_m` apart."""
     old, new = [ray for ray in old if usable(ray)], [ray for ray in new if usable(ray)]
     for avoided in _LANDMARKS:
         first, second = (_few([r for r in rays if shows(r.cuts, avoided)]) for rays in (old, new))
@@ -46,6 +50,8 @@ def match_strings(old: Sequence[Ray], new: Sequence[Ray], rules: Rules) -> Match
     else:
         return None
     if len({ray.viewpoint.pose.datum for ray in (*first, *second) if ray.viewpoint.pose}) > 1:
+        return None
+    if not _may_meet(first[-1], second[0], avoided, limit_m):
         return None
     bundle, split = Bundle([*first, *second], rules, avoided), len(first)
     rough_m = bundle.crossing(rules.standoff_m * 0.7)
@@ -102,6 +108,29 @@ def _spot(rays: Sequence[Ray], avoided: Cuts, depth_m: float) -> tuple[Array, Ar
         return None
     mean = np.mean(rows, axis=0)
     return mean[:2], mean[2:]
+
+
+def _may_meet(a: Ray, b: Ray, avoided: Cuts, limit_m: float) -> bool:
+    """A generous test of two rays, which spares most pairs the fit."""
+    (p, u), (q, v) = (line_of(ray, avoided) for ray in (a, b))
+    if min(p.horizontal_error_m, q.horizontal_error_m) > 20 * limit_m:
+        return False
+    east_m, north_m = metres_per_degree(p.latitude_deg)
+    way_m = (
+        wrapped(q.longitude_deg - p.longitude_deg) * east_m,
+        (q.latitude_deg - p.latitude_deg) * north_m,
+        (q.altitude_m or 0) - (p.altitude_m or 0),
+    )
+    # A late frame of a turning camera points elsewhere than its attitude says.
+    turning = max(math.hypot(*p.turning_rad_s), math.hypot(*q.turning_rad_s))
+    slack = 0.02 + 0.2 * turning
+    for depth_m in _DEPTHS_M:
+        x, y, z = (depth_m * along - way for along, way in zip(u, way_m, strict=True))
+        ahead_m = x * v[0] + y * v[1] + z * v[2]
+        miss_m = math.sqrt(max(x * x + y * y + z * z - ahead_m**2, 0))
+        if miss_m < limit_m / 2 + slack * depth_m + 0.12 * math.hypot(*way_m):
+            return True
+    return False
 
 
 def _few(rays: list[Ray]) -> list[Ray]:

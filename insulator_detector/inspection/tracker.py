@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
 from insulator_detector.detection.detections import Detections, ObjectClass, View
-from insulator_detector.inspection.association import associate, string_under
+from insulator_detector.inspection.association import Seen, associate, string_under, wholes_of_parts
 from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
 from insulator_detector.inspection.tracks import Axis, Track
@@ -20,6 +20,7 @@ _EDGE_SHARE = 0.003
 _SAME_ZOOM = 0.7
 _CONFIRM_S = 0.06
 _MISS_WEIGHT = 0.5
+_SLIP = 0.8
 # These are shares of the frame's long side, so that they hold at any resolution.
 _FIRST_SPEED = 0.2
 _ACCELERATION = 0.08
@@ -28,7 +29,7 @@ _UNMEASURED_JOLT = 0.1
 
 
 class Tracker:
-    """Follows one camera's video. Two boxes of one frame never share a track."""
+    """Follows one camera's video. Two defects of one frame never share a track."""
 
     def __init__(
         self, classes: Sequence[ObjectClass], ids: Iterator[int], size: tuple[int, int]
@@ -65,39 +66,47 @@ class Tracker:
         untracked_s = np.inf if len(strings) < 2 else 0.25
         return np.where(ious.max(axis=1) > 0.2, np.take(waits_s, ious.argmax(axis=1)), untracked_s)
 
-    def update(self, found: Detections, confirm_frames: int, still: bool) -> list[Track]:
-        """The track of each box."""
-        boxes: list[Box] = [tuple(box) for box in found.boxes_xyxy.tolist()]
-        class_ids = found.class_ids.tolist()
-        cuts = [self._cuts(box) for box in boxes]
-        seen: dict[int, Track] = {}
-        for defects in (False, True):
-            picked = [n for n, c in enumerate(class_ids) if self._is_defect[c] == defects]
-            tracks = [track for track in self.tracks if track.is_defect == defects]
-            if defects:
-                for track in tracks:
-                    self._carry(track)
-            rows = [(*boxes[n], *cuts[n], class_ids[n]) for n in picked]
-            pairs, offset = associate(tracks, rows, max(self.size))
-            moved = {}
-            for index, track in pairs.items():
-                n = picked[index]
-                seen[n], moved[track] = track, _correct(track, boxes[n], cuts[n], offset)
-            if not defects:
-                self._follow(moved)
-            for n in picked:
-                if n not in seen:
-                    seen[n] = self._begin(class_ids[n], boxes[n], cuts[n], list(moved))
+    def update(
+        self, found: Detections, confirm_frames: int, still: bool
+    ) -> tuple[list[tuple[Track, Box]], tuple[int, ...]]:
+        """The tracks that were seen with their boxes, and the track id of each box."""
+        strings: dict[int, Seen] = {}
+        defects: dict[int, Seen] = {}
+        for n, (box, class_id) in enumerate(
+            zip(found.boxes_xyxy.tolist(), found.class_ids.tolist(), strict=True)
+        ):
+            kind = defects if self._is_defect[class_id] else strings
+            kind[n] = Seen(tuple(box), self._cuts(box), class_id)
+        parts = wholes_of_parts(strings)
+        strings = {n: seen for n, seen in strings.items() if n not in parts}
+        tracks = self._match([track for track in self.tracks if not track.is_defect], strings)
+        # A string's place tells where its defects are, so it is settled first.
+        known = [track for track in self.tracks if track.is_defect]
+        for track in known:
+            self._carry(track)
+        tracks |= self._match(known, defects)
 
-        ordered = [seen[n] for n in range(len(boxes))]
-        for track, box, cut, score in zip(ordered, boxes, cuts, found.scores.tolist(), strict=True):
-            track.seen_s, track.cuts, track.misses, track.changed = self.now_s, cut, 0, True
+        scores, sightings = found.scores.tolist(), []
+        for n, seen in (strings | defects).items():
+            track = tracks[n]
             track.frames += 1
-            track.score = max(track.score, score)
-            track.least_zoom = min(track.least_zoom, zoom_on(box, found.views))
+            track.score = max(track.score, scores[n])
+            track.least_zoom = min(track.least_zoom, zoom_on(seen.box, found.views))
+            sightings.append((track, seen.box))
         self._count_looks(found.views)
-        self._tie(ordered, boxes, confirm_frames, still)
-        return ordered
+        self._tie(sightings[len(strings) :], confirm_frames, still)
+        return sightings, tuple(tracks[parts.get(n, n)].id for n in range(len(scores)))
+
+    def _match(self, tracks: list[Track], boxes: dict[int, Seen]) -> dict[int, Track]:
+        """Correct the tracks that have a box, and begin one for each other box."""
+        pairs, offset = associate(tracks, boxes, max(self.size))
+        moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
+        if moved:
+            self._follow([t for t in tracks if not t.is_defect and t not in moved], moved)
+        for n, seen in boxes.items():
+            track = pairs[n] = pairs.get(n) or self._begin(seen, list(moved))
+            track.seen_s, track.cuts, track.misses, track.changed = self.now_s, seen.cuts, 0, True
+        return pairs
 
     def retire(self) -> list[Track]:
         """Take out the tracks that have ended. A defect lasts as long as its string."""
@@ -123,7 +132,8 @@ class Tracker:
         edge = _EDGE_SHARE * max(width, height)
         return box[0] < edge, box[1] < edge, box[2] > width - edge, box[3] > height - edge
 
-    def _begin(self, class_id: int, box: Box, cuts: Cuts, matched: list[Track]) -> Track:
+    def _begin(self, seen: Seen, matched: list[Track]) -> Track:
+        box, cuts, class_id = seen
         near = _nearest(matched, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
         variance = (_FIRST_SPEED * max(self.size) * (0.5 if near else 1)) ** 2
         x = Axis(box[0], box[2], near.x.speed if near else 0.0, variance)
@@ -133,25 +143,20 @@ class Tracker:
         self.tracks.append(track)
         return track
 
-    def _follow(self, moved: dict[Track, tuple[tuple[float, float], ...]]) -> None:
+    def _follow(self, missed: list[Track], moved: dict[Track, list[tuple[float, float]]]) -> None:
         """Strings that were not found move as their nearest neighbour did."""
-        for track in self.tracks if moved else ():
-            if track not in moved and not track.is_defect:
-                near = _nearest(list(moved), track.x.centre, track.y.centre)
-                assert near
-                for axis, its, (shift, speed) in zip(
-                    (track.x, track.y), (near.x, near.y), moved[near], strict=True
-                ):
-                    axis.centre += shift
-                    axis.speed += speed
-                    # Only the parallax between the two is left in doubt.
-                    apart = math.hypot(
-                        track.x.centre - near.x.centre, track.y.centre - near.y.centre
-                    )
-                    unseen_s = self.now_s - track.seen_s
-                    _tighten(
-                        axis, its.pp + (0.03 * max(self.size) + 0.1 * apart) ** 2 * unseen_s**2
-                    )
+        neighbours = list(moved)
+        for track in missed:
+            near = _nearest(neighbours, track.x.centre, track.y.centre)
+            assert near
+            # Only the parallax between the two is left in doubt.
+            parallax = 0.03 * max(self.size) + 0.1 * _distance(track, near)
+            variance = (parallax * (self.now_s - track.seen_s)) ** 2
+            axes = zip((track.x, track.y), (near.x, near.y), moved[near], strict=True)
+            for axis, its, (shift, speed) in axes:
+                axis.centre += shift
+                axis.speed += speed
+                _tighten(axis, its.pp + variance)
 
     def _carry(self, defect: Track) -> None:
         """Put a defect where it was on its string, if the string is better known than it is."""
@@ -185,19 +190,19 @@ class Tracker:
                 track.all_misses += 1
                 track.support = max(track.support - _MISS_WEIGHT, 0.0)
 
-    def _tie(self, seen: list[Track], boxes: list[Box], confirm_frames: int, still: bool) -> None:
-        defects = [(t, box) for t, box in zip(seen, boxes, strict=True) if t.is_defect]
+    def _tie(self, defects: list[tuple[Track, Box]], confirm_frames: int, still: bool) -> None:
         if not defects:
             return
-        strings = [t for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5]
-        under = string_under([box for _, box in defects], [track.box for track in strings])
-        for (defect, box), index in zip(defects, under, strict=True):
-            if index is not None:
+        strings = [
+            (t, t.box) for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5
+        ]
+        for defect, box in defects:
+            if under := string_under(box, strings):
                 votes = defect.votes
                 # Strings that have ended give way, so that a defect is carried by a live one.
                 for gone in [t for t in votes if self.now_s - t.seen_s > COAST_S]:
                     del votes[gone]
-                votes[strings[index]] = votes.get(strings[index], 0) + 1
+                votes[under] = votes.get(under, 0) + 1
                 defect.string = max(votes, key=votes.__getitem__)
                 defect.string.has_defect = True
             string = defect.string
@@ -205,11 +210,28 @@ class Tracker:
                 defect.anchor = box, string.box, string.cuts
             elif defect.anchor and string and self.now_s - string.seen_s > 0.5:
                 defect.anchor = None
+            if not defect.confirmed and self._may_be_a_slip(defect):
+                continue
             defect.support += 1
             # What is found away from any string is more often steelwork, so it takes longer.
             needed = confirm_frames * (2 if self._has_assets and string is None else 1)
             lasted = confirm_frames == 1 or self.now_s - defect.born_s >= _CONFIRM_S
             defect.confirmed |= still or (lasted and defect.support >= needed)
+
+    def _may_be_a_slip(self, defect: Track) -> bool:
+        """A box beside a confirmed defect is a second defect once two frames have shown both."""
+        if defect.paired >= 2:
+            return False
+        reach = _SLIP * max(defect.x.size, defect.y.size) + 0.01 * max(self.size)
+        unseen = [
+            other.seen_s != self.now_s
+            for other in self.tracks
+            if other.confirmed
+            and other.class_id == defect.class_id
+            and _distance(other, defect) < reach
+        ]
+        defect.paired += bool(unseen) and not any(unseen)
+        return any(unseen)
 
 
 def zoom_on(box: Box, views: Sequence[View]) -> float:
@@ -242,16 +264,15 @@ def _search_zoom(track: Track, views: Sequence[View]) -> float:
     return max(wide, default=0.0)
 
 
-def _correct(
-    track: Track, box: Box, cuts: Cuts, offset: tuple[float, float]
-) -> tuple[tuple[float, float], ...]:
+def _correct(track: Track, seen: Seen, offset: tuple[float, float]) -> list[tuple[float, float]]:
+    box, cuts, _ = seen
     changes = []
     for low, axis in enumerate((track.x, track.y)):
         # The offset is common to all boxes, so it is no doubt about this one.
         axis.pp += offset[low] ** 2 / 4
         cut_low, cut_high = (cuts[edge] or track.cuts[edge] for edge in (low, low + 2))
         changes.append(axis.correct(box[low], box[low + 2], cut_low, cut_high))
-    return tuple(changes)
+    return changes
 
 
 def _tighten(axis: Axis, variance: float) -> None:
@@ -259,6 +280,10 @@ def _tighten(axis: Axis, variance: float) -> None:
         axis.pv *= variance / axis.pp
         axis.vv *= math.sqrt(variance / axis.pp)
         axis.pp = variance
+
+
+def _distance(a: Track, b: Track) -> float:
+    return math.hypot(a.x.centre - b.x.centre, a.y.centre - b.y.centre)
 
 
 def _nearest(tracks: list[Track], x: float, y: float) -> Track | None:

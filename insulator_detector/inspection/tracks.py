@@ -10,16 +10,18 @@ from insulator_detector.inspection.records import Box, RailPlace
 class Axis:
     """A Kalman filter of a box's centre and speed along one axis, in pixels and seconds."""
 
-    __slots__ = ("centre", "pp", "pv", "size", "speed", "vv")
+    __slots__ = ("centre", "pp", "pv", "size", "speed", "vv", "wobble")
 
     def __init__(self, low: float, high: float, speed: float, speed_variance: float) -> None:
         self.centre, self.size, self.speed = (low + high) / 2, max(high - low, 1.0), speed
+        self.wobble = 0.0
+        """The recent variance of half its size: how unsure the detector is of its ends."""
         self.pp, self.pv, self.vv = self.noise, 0.0, speed_variance
 
     @property
     def noise(self) -> float:
         """The variance of a detected centre."""
-        return (1 + 0.03 * self.size) ** 2
+        return (1 + 0.03 * self.size) ** 2 + self.wobble
 
     def predict(self, step_s: float, shift: float, jolt: float, acceleration: float) -> None:
         self.centre += shift + self.speed * step_s
@@ -35,7 +37,10 @@ class Axis:
         miss = (at_low + at_high) / 2
         if cut_low or cut_high:
             miss = 0.0 if cut_low and cut_high else at_high if cut_low else at_low
-        gain, speed_gain = self.pp / (self.pp + self.noise), self.pv / (self.pp + self.noise)
+        change = 0.0 if cut_low or cut_high else (at_high - at_low) ** 2 / 4
+        doubt = self.pp + self.noise + change
+        gain, speed_gain = self.pp / doubt, self.pv / doubt
+        self.wobble += 0.3 * (change - self.wobble)
         self.speed += speed_gain * miss
         self.vv -= speed_gain * self.pv
         self.pv *= 1 - gain
@@ -44,7 +49,9 @@ class Axis:
             self.centre, self.size = (low + high) / 2, max(high - low, 1.0)
         else:
             self.centre += gain * miss
-            self.size += max(gain, 0.5) * (max(high - low, 1.0) - self.size)
+            self.size += (0.6 if high - low > self.size else 0.3) * (
+                max(high - low, 1.0) - self.size
+            )
         return gain * miss, speed_gain * miss
 
 
@@ -70,6 +77,8 @@ class Track:
     support: float = 0.0
     """Rises with each sighting of a defect, and falls with each miss."""
     confirmed: bool = False
+    paired: int = 0
+    """Frames that also showed the confirmed defects right beside it."""
     string: "Track | None" = None
     votes: dict["Track", int] = field(default_factory=dict)
     anchor: tuple[Box, Box, Cuts] | None = None

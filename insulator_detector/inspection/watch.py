@@ -25,8 +25,10 @@ SAVE_EVERY_S = 2.0
 _BACK_S = 0.5
 _RAY_EVERY_S = 0.2
 _POSE_AFTER_S = 0.6
-_JUDGED_PER_FRAME = 4
+_JUDGED_PER_FRAME = 3
 _BETTER = 1.1
+_BETTER_THAN_STORED = 1.3
+"""Every picture that is stored stays in the file, so a new one must be worth it."""
 _MAX_HELD_BYTES = 100 << 20
 """Of frames that are some track's best view, and wait to be encoded."""
 _USUAL_STEP_S = 1 / 30
@@ -103,14 +105,15 @@ class Watch:
                 shift = turn_shift(before, after, self._lens)
         self.tracker.advance(self.step_s, shift)
 
-    def observe(self, frame: Frame, found: Detections, blind: bool, repeat: bool) -> list[Track]:
-        """The track of each box. A repeated picture was exposed earlier than its stamp says."""
+    def observe(
+        self, frame: Frame, found: Detections, blind: bool, repeat: bool
+    ) -> tuple[int, ...]:
+        """The track id of each box. A repeated picture was exposed earlier than its stamp says."""
         tracker, vehicle = self.tracker, self._vehicle
-        seen = tracker.update(found, vehicle.rules.confirm_frames, frame.still)
+        seen, ids = tracker.update(found, vehicle.rules.confirm_frames, frame.still)
         now_s, slot = tracker.now_s, int(tracker.now_s / _RAY_EVERY_S)
-        boxes: list[Box] = [tuple(box) for box in found.boxes_xyxy.tolist()]
         viewpoint = None
-        for track, box in zip(seen, boxes, strict=True):
+        for track, box in seen:
             track.last_stamp_ns = frame.stamp_ns
             if track.frames == 1:
                 track.first_stamp_ns, track.utc_ns = frame.stamp_ns, vehicle.utc_ns(frame.stamp_ns)
@@ -129,7 +132,7 @@ class Watch:
                 on = (string.box, string.cuts) if string and string.seen_s == now_s else None
                 log = track.cut_rays if any(track.cuts) else track.whole_rays
                 log.add(Ray(viewpoint, box, track.cuts, on), now_s)
-        turns = sorted(zip(seen, boxes, strict=True), key=lambda each: each[0].judged_s)
+        turns = sorted(seen, key=lambda each: each[0].judged_s)
         for rank, (track, box) in enumerate(turns):
             if rank < _JUDGED_PER_FRAME or track.frames == 1:
                 self._judge(track, box, frame, found, blind)
@@ -142,17 +145,15 @@ class Watch:
             self.end_tracks()
         elif now_s - self._saved_s >= SAVE_EVERY_S or self._held_bytes() > _MAX_HELD_BYTES:
             self.save()
-        elif news := [track for track in seen if track.confirmed and track not in self._announced]:
+        elif news := [t for t, _ in seen if t.confirmed and t not in self._announced]:
             strings = dict.fromkeys(track.string for track in news if track.string)
             self._draft([*strings, *news], [])
-        return seen
+        return ids
 
     def save(self) -> None:
         """Draft whatever changed, so that a pulled battery loses only the last seconds."""
         self._saved_s = self.tracker.now_s
-        changed = {track for track in self.tracker.tracks if track.changed}
-        # A defect that is no longer found still gains from its string's position.
-        tracks = [t for t in self.tracker.tracks if t in changed or t.string in changed]
+        tracks = [track for track in self.tracker.tracks if track.changed]
         ended, self._ended = self._ended, []
         self._draft(tracks, ended)
 
@@ -180,7 +181,7 @@ class Watch:
         width, height = box[2] - box[0], box[3] - box[1]
         crispness, cut = sharpness(frame.image, box), any(track.cuts)
         merit = (abs(width * height)) ** 0.5 * (0.1 + crispness) * (0.3 if cut else 1)
-        if merit > _BETTER * track.merit:
+        if merit > (_BETTER if track.shot else _BETTER_THAN_STORED) * track.merit:
             track.merit, track.shot = merit, Shot(frame, found, box, track.is_defect)
             track.best_view = frame.stamp_ns, self._vehicle.kilometre(frame.stamp_ns)
         if track.is_defect:

@@ -12,9 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 from insulator_detector.errors import InputError
-from insulator_detector.inspection.drafts import Draft, finish
+from insulator_detector.inspection.drafts import Draft, Finisher
 from insulator_detector.inspection.records import Finding, Inspection, Record, Sighted
-from insulator_detector.inspection.revisits import Revisits
 from insulator_detector.inspection.store import FILE_NAME, Store
 
 OnFinding = Callable[[Finding, bool], None]
@@ -41,13 +40,12 @@ class Writer:
         on_finding: OnFinding,
     ) -> None:
         self.folder = folder
-        self.revisits = Revisits()
+        self.finisher = Finisher(class_names)
         self.error: str | None = None
         self.disk_full = False
         self.findings = 0
         self.unsaved: set[int] = set()
         """Findings that were announced, and that the inspection's file still lacks."""
-        self._class_names = class_names
         self._on_finding = on_finding
         self._store: Store | None = None
         self._due: list[Finding] = []
@@ -83,7 +81,7 @@ class Writer:
     def _finish(self, drafts: Sequence[Draft]) -> tuple[list[Record], list[Finding]]:
         if self.folder is None:
             drafts = [replace(draft, shot=None) for draft in drafts]
-        finished = finish(drafts, self.revisits, self._class_names)
+        finished = self.finisher.finish(drafts)
         announced = []
         for record, draft in zip(finished, drafts, strict=True):
             if isinstance(record, Finding) and (draft.announce or record.id in self._repeats):

@@ -10,6 +10,8 @@ BRIGHT = "the picture is all white; check the exposure"
 FROZEN = "the picture is frozen: it repeats exactly; restart the camera or its video link"
 
 _ROWS = 16
+_STEP = 7
+"""Prime to 3, so that every colour is sampled."""
 # Black is 16 in limited-range video, and a covered sensor adds noise to that.
 _DARK_LEVEL = 24
 _BRIGHT_LEVEL = 250
@@ -39,7 +41,8 @@ class Blindness:
         return reason
 
     def _judge(self, frame: Frame) -> str | None:
-        rows = frame.image[:: max(len(frame.image) // _ROWS, 1)].copy()
+        rows = frame.image[:: max(len(frame.image) // _ROWS, 1)]
+        rows = rows.reshape(len(rows), -1)[:, ::_STEP].copy()
         if self._rows is not None and np.array_equal(rows, self._rows):
             self.repeats += 1
         else:
