@@ -56,7 +56,7 @@ def read_srt(path: Path) -> Iterator[tuple[int, str]]:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text[:100]:
         raise InputError(f"{path} is not UTF-8 text; copy it from the drone again, or remove it")
-    return split_srt(text)
+    return split_srt(text.replace("\N{NO-BREAK SPACE}", " "))
 
 
 def split_srt(text: str) -> Iterator[tuple[int, str]]:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
 from insulator_detector.frames.capture import Capture, Lens
@@ -47,8 +48,9 @@ def read_file_header(path: Path) -> Capture | None:
 def photo_shot(path: Path, capture: Capture) -> Shot:
     stamp_ns = capture.clock_ns or capture.utc_ns or 0
     frame = Frame(read_photo(path), stamp_ns, capture.camera, still=True, source=str(path))
-    local_time = iso_time(capture.clock_ns) if capture.utc_ns is None else ""
-    return Shot(frame, readings_of(capture, stamp_ns), _intrinsics(capture.lens, frame), local_time)
+    intrinsics = _intrinsics(capture.lens, frame.image.shape[1], frame.image.shape[0])
+    local_time = iso_time(stamp_ns) if stamp_ns and capture.utc_ns is None else ""
+    return Shot(frame, readings_of(capture, stamp_ns), intrinsics, local_time)
 
 
 def video_shots(path: Path, max_fps: float) -> Iterator[Shot]:
@@ -56,27 +58,29 @@ def video_shots(path: Path, max_fps: float) -> Iterator[Shot]:
     from insulator_detector.frames.video import read_cues, read_header, read_pictures, timecode
 
     length_ns, clock_ns = read_header(path)
-    cues = lenses = lens = None
-    for picture in read_pictures(path, max_fps):
-        if cues is None or lenses is None:
-            cues = deque(read_cues(path, picture.image.shape[1], picture.image.shape[0]))
-            lenses = cues.copy()
-            starts = (c.capture.clock_ns - c.offset_ns for c in cues if c.capture.clock_ns)
-            clock_ns = next(starts, clock_ns)
-        start_ns = max(clock_ns or 0, 0)
-        readings = []
-        while cues and cues[0].offset_ns <= picture.offset_ns + _READ_AHEAD_NS:
+    pictures = read_pictures(path, max_fps)
+    first = next(pictures)
+    height, width = first.image.shape[:2]
+    cues = deque(read_cues(path, width, height))
+    starts = (cue.capture.clock_ns - cue.offset_ns for cue in cues if cue.capture.clock_ns)
+    start_ns = max(next(starts, clock_ns or 0), 0)
+    lenses, lens = cues.copy(), None
+    for picture in chain([first], pictures):
+        offset_ns, readings = picture.offset_ns, []
+        while cues and cues[0].offset_ns <= offset_ns + _READ_AHEAD_NS:
             cue = cues.popleft()
             readings += readings_of(cue.capture, start_ns + cue.offset_ns)
         # Subtitles round their times to a millisecond.
-        while lenses and lenses[0].offset_ns <= picture.offset_ns + 10**6:
+        while lenses and lenses[0].offset_ns <= offset_ns + 10**6:
             lens = lenses.popleft().capture.lens
-        stamp_ns = start_ns + picture.offset_ns
-        frame = Frame(
-            picture.image, stamp_ns, "video", source=f"{path} at {timecode(picture.offset_ns)}"
+        stamp_ns, source = start_ns + offset_ns, f"{path} at {timecode(offset_ns)}"
+        yield Shot(
+            Frame(picture.image, stamp_ns, "video", source=source),
+            readings,
+            _intrinsics(lens, width, height),
+            iso_time(stamp_ns) if start_ns else "",
+            min(offset_ns / length_ns, 1.0) if length_ns > 0 else 0.0,
         )
-        done = min(picture.offset_ns / length_ns, 1.0) if length_ns > 0 else 0.0
-        yield Shot(frame, readings, _intrinsics(lens, frame), iso_time(clock_ns and stamp_ns), done)
 
 
 def readings_of(capture: Capture, stamp_ns: int) -> list[Reading]:
@@ -93,16 +97,14 @@ def readings_of(capture: Capture, stamp_ns: int) -> list[Reading]:
     return readings
 
 
-def _intrinsics(lens: Lens | None, frame: Frame) -> Intrinsics | None:
+def _intrinsics(lens: Lens | None, width: int, height: int) -> Intrinsics | None:
     if lens is None:
         return None
-    height, width = frame.image.shape[:2]
     doubt = Intrinsics.focal_doubt if lens.distortion else _NOMINAL_FOCAL_DOUBT
     pinhole = lens.fx, lens.fy, lens.cx, lens.cy
     return Intrinsics(width, height, *pinhole, lens.distortion, focal_doubt=doubt)
 
 
-def iso_time(clock_ns: int | None) -> str:
-    if not clock_ns:
-        return ""
+def iso_time(clock_ns: int) -> str:
+    """A camera's clock, to the second and without a zone."""
     return (datetime(1970, 1, 1) + timedelta(seconds=clock_ns // 10**9)).isoformat()
