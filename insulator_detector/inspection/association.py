@@ -21,7 +21,7 @@ _SNUG = 4.0
 _PLACE_SLACK = 0.15
 _SIZE_DOUBT = {False: 0.25, True: 0.5}
 """Of strings and of defects, which have no sharp outline, as a share of the size."""
-_REACH = {False: (0.8, 0.02), True: (0.4, 0.004)}
+_REACH = {False: (0.8, 0.02), True: (0.25, 0.002)}
 """However lost a track is, its doubt stays within these shares of its length and the frame's."""
 _MAX_OFFSETS = 48
 _MAX_VOTERS = 16

@@ -42,7 +42,7 @@ class Solution:
 
 def usable(ray: Ray) -> bool:
     lens, pose = ray.viewpoint.intrinsics, ray.viewpoint.pose
-    return bool(lens and pose.camera_to_enu and pose.altitude_m is not None)
+    return bool(lens and pose and pose.camera_to_enu and pose.altitude_m is not None)
 
 
 def line_of(ray: Ray, avoided: Cuts) -> tuple[Pose, Triple]:

@@ -34,6 +34,8 @@ def locate(rays: Sequence[Ray], rules: Rules) -> Position | None:
         position = _measure(posed, nearest, rules)
     except _RefusedError as reason:
         return vehicle_position(nearest, rules, str(reason))
+    except np.linalg.LinAlgError:
+        return vehicle_position(nearest, rules, "the rays do not meet in one point")
     vehicle = vehicle_position(nearest, rules, "the rays cross too vaguely")
     return position if position.uncertainty_m < vehicle.uncertainty_m else vehicle
 

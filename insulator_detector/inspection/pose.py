@@ -95,7 +95,9 @@ class Poses:
             lever = self._offsets.get(camera, self._offsets.get(""))
             if lever and (body := self._body(capture_ns)):
                 offset = rotate(body[0], lever)
-            beam = self._timeline.nearest(Range, capture_ns, _STALE_RANGE_S)
+            # Where there is a gimbal, the rangefinder rides on it.
+            if camera not in self._mounts or not self._timeline.has(Gimbal):
+                beam = self._timeline.nearest(Range, capture_ns, _STALE_RANGE_S)
         altitude_m = fix.altitude_m
         return Pose(
             fix.latitude_deg + moved[1] / north_m,

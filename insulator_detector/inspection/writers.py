@@ -62,16 +62,17 @@ class Writer:
         self, records: Sequence[Record], drafts: Sequence[Draft] = (), commit: bool = True
     ) -> None:
         finished, announced = self._finish(drafts)
-        self._due += announced
+        due, self._due = [*self._due, *announced], []
         if self._store:
             try:
                 self._store.write(*finished, *records, commit=commit)
             except OSError as error:
                 raise InputError(self._explain(error)) from error
-        if commit:
-            due, self._due = self._due, []
-            for finding in due:
-                self._announce(finding, self._store is not None)
+        if not commit:
+            self._due = due
+            return
+        for finding in due:
+            self._announce(finding, self._store is not None)
 
     def close(self) -> None:
         if self._store:
