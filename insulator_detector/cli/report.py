@@ -55,7 +55,7 @@ def report(
     if made := written.summary.get("training_set"):
         typer.echo(
             f"Crops in {training_set}: {made['crops']}. "
-            f"Left out for a defect without a verdict or a box: {made['left_out']}."
+            f"Strings left out for a defect without a verdict or a box: {made['left_out']}."
         )
     typer.echo(written.sentence)
     typer.echo(written.page)

@@ -119,6 +119,7 @@ def _data(report: Report, numbers: dict[PictureId, int]) -> dict[str, Any]:
             "change": each.change,
             "byPlace": each.by_place,
             "views": [view(sighting) for sighting in each.sightings],
+            "stoodBefore": bool(each.before and each.before.stands),
             "before": each.before and view(each.before.sightings[0]),
         }
 

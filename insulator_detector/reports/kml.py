@@ -62,7 +62,7 @@ def _title(row: Row) -> str:
     place = row["asset"] or (
         row["id"] if row["kilometre"] is None else f"km {row['kilometre']:.3f}"
     )
-    what = row["defects"] or row["change"] if row["priority"] else row["status"]
+    what = row["defects"] or (row["priority"] and row["change"]) or row["status"]
     return f"{place}: {what}{' (vehicle position)' if row['method'] == 'vehicle' else ''}"
 
 

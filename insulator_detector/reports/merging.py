@@ -54,11 +54,7 @@ def compare(items: Sequence[Item], previous: Sequence[Item]) -> list[Item]:
     examined_now = neighbours(damaged, [item for item in items if item.examined])
     carried = []
     for old in damaged:
-        gone = [
-            defect
-            for defect in old.defects
-            if defect not in found_again and defect.state in ("accepted", "confirmed")
-        ]
+        gone = [defect for defect in old.defects if defect not in found_again and defect.stands]
         # If fewer strings were examined there than before, this one may have been left out.
         known = 1 if old in same else len(examined_then[old].keys() | {old})
         looked = len(examined_now[old]) >= min(known, MAX_NEIGHBOURS)
@@ -107,7 +103,7 @@ def _find_again(
     for _round in range(_MAX_ROUNDS):
         olds, news, count = free(previous), free(items), len(paired)
         pairs = [
-            ((before.state == "unconfirmed", distance_m + _apart(before, now)), old, before, now)
+            (_cost(before, now, distance_m), old, before, now)
             for old, others in neighbours(list(olds), list(news)).items()
             for item, distance_m in others.items()
             for before, now in product(olds[old], news[item])
@@ -120,6 +116,10 @@ def _find_again(
         if len(paired) == count:
             break
     return paired
+
+
+def _cost(before: Defect, now: Defect, distance_m: float) -> tuple[bool, bool, float]:
+    return not before.stands, not now.stands, distance_m + _apart(before, now)
 
 
 def _apart(one: Defect, two: Defect) -> float:

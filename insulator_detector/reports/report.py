@@ -9,11 +9,12 @@ from functools import cached_property
 from typing import Any, get_args
 
 from insulator_detector.inspection.assets import Asset, AssetList
+from insulator_detector.inspection.records import Sighted
 from insulator_detector.inspection.store import StoredInspection
 from insulator_detector.reports.coverage import Blind, blind_stretches, refly_list
 from insulator_detector.reports.merging import compare, merge
 from insulator_detector.reports.priorities import Rule, first_rule
-from insulator_detector.reports.worklist import Item, Status
+from insulator_detector.reports.worklist import Item, Sighting, Status
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 SYNTHETIC = "Synthetic: these pictures and positions were rendered, and show no real line."
@@ -160,13 +161,13 @@ def build_report(
 def picture_name(item: Item) -> str | None:
     """Where the picture of an item that calls for work or review is written."""
     wanted = item.defects or item.gone or item.missed
-    return f"pictures/{file_stem(item)}.jpg" if wanted and item.shown else None
+    return f"pictures/{file_stem(item.lead)}.jpg" if wanted and item.shown else None
 
 
-def file_stem(item: Item) -> str:
-    """A name for an item's files that is safe whatever its id holds."""
-    prefix = "synthetic-" if item.lead.inspection.header.synthetic else ""
-    return prefix + re.sub(r"[^A-Za-z0-9_-]", "_", item.id)
+def file_stem(sighting: Sighting[Sighted]) -> str:
+    """A name for a sighting's files that is safe whatever its id holds."""
+    prefix = "synthetic-" if sighting.inspection.header.synthetic else ""
+    return prefix + re.sub(r"[^A-Za-z0-9_-]", "_", sighting.id)
 
 
 def utc_text(utc_ns: int | None) -> str | None:

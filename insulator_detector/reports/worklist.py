@@ -63,6 +63,11 @@ class Defect:
     def state(self) -> str:
         return self.decision or ("confirmed" if self.confirmed else "unconfirmed")
 
+    @property
+    def stands(self) -> bool:
+        """Whether it calls for work."""
+        return self.state in ("accepted", "confirmed")
+
 
 @dataclass(eq=False)
 class Item:
@@ -114,13 +119,15 @@ class Item:
     @property
     def standing(self) -> Counter[str]:
         """The defects that call for work, by class."""
-        names = [d.class_name for d in self.defects if d.state in ("accepted", "confirmed")]
+        names = [d.class_name for d in self.defects if d.stands]
         return Counter(names + [missed.class_name for missed in self.missed])
 
     @property
     def open_defects(self) -> Counter[str]:
-        """Those, and the earlier ones that nobody has looked at again."""
+        """Those, and the earlier ones that nobody has looked at again or ruled out."""
         unseen = [d.class_name for d in self.gone if d.change == "not re-inspected"]
+        doubtful = [d for d in self.defects if d.state == "unconfirmed"]
+        unseen += [d.class_name for d in doubtful if d.before and d.before.stands]
         return self.standing + Counter(unseen)
 
     @property

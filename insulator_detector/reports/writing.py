@@ -72,7 +72,9 @@ def write_reports(
         folder.write("coverage.geojson", [exports.coverage_geojson(report)])
         if listed or (out / "refly.csv").exists():
             folder.write("refly.csv", [exports.refly_csv(report)])
-        _write_pictures(report, pictures, out)
+        for item, row in zip(report.items, report.rows, strict=True):
+            if row["picture"]:
+                folder.write_picture(row["picture"], drawn(item, pictures))
         folder.write(PAGE, page_parts(report, pictures, command))
         if training_set:
             crops, left_out = write_training_set(report, pictures, training_set)
@@ -90,13 +92,25 @@ class _Folder:
             self._digests = dict(json.loads((path / _DIGESTS).read_bytes()))
 
     def write(self, name: str, parts: Iterable[bytes]) -> None:
+        path = self._clear_way(name)
+        write_atomically(path, parts)
+        self._digests[name] = _digest(path)
+
+    def write_picture(self, name: str, jpeg: bytes) -> None:
+        """Not synced, which would take longer than all the rest. The store has it safe."""
+        path, digest = self._path / name, hashlib.sha256(jpeg).hexdigest()
+        if not path.exists() or _digest(path) != digest:
+            path.parent.mkdir(exist_ok=True)
+            self._clear_way(name).write_bytes(jpeg)
+        self._digests[name] = digest
+
+    def _clear_way(self, name: str) -> Path:
         path = self._path / name
         if path.exists() and _digest(path) != self._digests.get(name):
             names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
             kept = path.rename(next(each for each in names if not each.exists()))
             _log.warning("%s was changed since it was written, and is kept as %s", path, kept.name)
-        write_atomically(path, parts)
-        self._digests[name] = _digest(path)
+        return path
 
     def close(self) -> None:
         if self._digests:
@@ -131,14 +145,6 @@ def _check_classes(rules: Sequence[Rule], inspections: Sequence[StoredInspection
     known |= {ANY, *(rule.defect for rule in read_rules(None))}
     for name in sorted({rule.defect for rule in rules} - known):
         _log.warning("the priority rule for %r never applies: the model has no such class", name)
-
-
-def _write_pictures(report: Report, pictures: Pictures, out: Path) -> None:
-    # Not synced one by one, which would take longer than all the rest. The store has them safe.
-    (out / "pictures").mkdir(exist_ok=True)
-    for item, row in zip(report.items, report.rows, strict=True):
-        if row["picture"]:
-            (out / row["picture"]).write_bytes(drawn(item, pictures))
 
 
 def _import_command(

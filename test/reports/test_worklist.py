@@ -211,6 +211,14 @@ def test_many_photos_from_one_spot_are_still_compared(new_flight):
     assert june.written.summary["changes"] == {"still present": 69, "no longer detected": 1}
 
 
+def test_a_known_defect_keeps_its_priority_when_it_is_only_glimpsed_again(new_flight):
+    may, june = new_flight("may"), new_flight("june")
+    may.string(may.at(0), "broken")
+    name = june.string(june.at(0), "broken?")
+    row = june.report(previous=[may.save()])[name]
+    assert (row["change"], row["priority"]) == ("broken: still present", "2")
+
+
 def test_previous_drops_rejected_findings_and_keeps_flagged_ones(new_flight):
     may, june = new_flight("may"), new_flight("june")
     may.string(may.at(0), "broken")

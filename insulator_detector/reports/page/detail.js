@@ -6,9 +6,9 @@ const undoable = [];
 function slidesOf(item) {
   const ofDefects = item.defects.flatMap((defect) => [
     ...defect.views.map((view) => ({ view, defect, title: defect.name })),
-    ...(defect.before ? [{ view: defect.before, title: `${defect.name}, previously` }] : []),
+    ...(defect.before ? [{ view: defect.before, title: "previously" }] : []),
   ]);
-  const gone = item.gone.map((each) => ({ view: each.views[0], title: `${each.name}, previously`, gone: each }));
+  const gone = item.gone.map((each) => ({ view: each.views[0], title: "previously", gone: each }));
   const strings = item.strings.map((view) => ({ view, title: "string", isString: true }));
   return [...ofDefects, ...gone, ...strings, { view: leadView(item), title: "frame", isFrame: true }];
 }

@@ -84,9 +84,10 @@ function changeText(defect) {
 }
 
 function resultLines(item) {
-  const changes = [...item.defects.filter((each) => stateOf(each) !== "rejected"), ...item.gone]
-    .filter((defect) => defect.change)
-    .map((defect) => `${defect.name}: ${changeText(defect)}`);
+  const changes = [
+    ...item.defects.filter((each) => each.change && stateOf(each) !== "rejected").map(changeText),
+    ...item.gone.map((defect) => `${defect.name}: ${changeText(defect)}`),
+  ];
   const doubts = counted(item.doubtful.map((name) => `${name}?`));
   return [[counted(item.standing), doubts].filter(Boolean).join(", "), counted(changes)];
 }

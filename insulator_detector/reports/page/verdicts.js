@@ -69,7 +69,8 @@ function assess(item) {
   item.status = STATUSES[rank];
 
   const unseen = named(item.gone.filter((defect) => defect.change === "not re-inspected"));
-  const open = [...item.standing, ...unseen].map((name) => name.toLowerCase());
+  const known = named(item.defects.filter((defect) => defect.stoodBefore && stateOf(defect) === "unconfirmed"));
+  const open = [...item.standing, ...unseen, ...known].map((name) => name.toLowerCase());
   item.rule = data.rules.find(
     (rule) => open.filter((name) => [name, "*"].includes(rule.defect)).length >= rule.at_least,
   );
