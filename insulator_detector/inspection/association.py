@@ -25,6 +25,7 @@ _REACH = {False: (0.8, 0.02), True: (0.25, 0.002)}
 """However lost a track is, its doubt stays within these shares of its length and the frame's."""
 _MAX_OFFSETS = 48
 _MAX_VOTERS = 16
+_CROWD = 1000
 
 
 class Seen(NamedTuple):
@@ -67,23 +68,42 @@ def _pair(
 def _candidates(
     tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int, offset: Offset
 ) -> Iterator[tuple[float, int, int, bool]]:
-    for row, track in enumerate(tracks):
+    doubts, regions = [], []
+    for track in tracks:
         own, frame = _REACH[track.is_defect]
         reach = (own * max(track.x.size, track.y.size) + frame * side_px) ** 2
         slack_x, slack_y = _slack(track.x), _slack(track.y)
         doubt_x, doubt_y = min(track.x.pp, reach) + slack_x, min(track.y.pp, reach) + slack_y
         x, far_x = track.x.centre + offset[0], math.sqrt(_GATE * doubt_x) + track.x.size / 2
         y, far_y = track.y.centre + offset[1], math.sqrt(_GATE * doubt_y) + track.y.size / 2
-        # A track that is vague, or was seen only once, must not take the box of one that is sure.
-        handicap = math.log(doubt_x * doubt_y / slack_x / slack_y) + 2 / track.frames
-        for index, seen in boxes.items():
-            x1, y1, x2, y2 = seen.box
-            if x1 > x + far_x or x2 < x - far_x or y1 > y + far_y or y2 < y - far_y:
-                continue
-            right, down, unlike = _compare(track, seen, offset)
-            cost = right**2 / doubt_x + down**2 / doubt_y + unlike
-            if cost < _GATE:
-                yield cost + handicap, row, index, right**2 / slack_x + down**2 / slack_y < _SNUG
+        doubts.append((slack_x, slack_y, doubt_x, doubt_y))
+        regions.append((x - far_x, y - far_y, x + far_x, y + far_y))
+    indexed = list(boxes.items())
+    for row, column in touching(regions, [seen.box for _, seen in indexed]):
+        track, (index, seen) = tracks[row], indexed[column]
+        slack_x, slack_y, doubt_x, doubt_y = doubts[row]
+        right, down, unlike = _compare(track, seen, offset)
+        cost = right**2 / doubt_x + down**2 / doubt_y + unlike
+        if cost < _GATE:
+            # A track that is vague, or was seen once, must not take the box of one that is sure.
+            cost += math.log(doubt_x * doubt_y / slack_x / slack_y) + 2 / track.frames
+            yield cost, row, index, right**2 / slack_x + down**2 / slack_y < _SNUG
+
+
+def touching(first: Sequence[Box], second: Sequence[Box]) -> list[list[int]]:
+    """The pairs of indices whose boxes overlap, in order."""
+    if len(first) * len(second) < _CROWD:
+        return [
+            [row, column]
+            for row, (left, top, right, bottom) in enumerate(first)
+            for column, (x1, y1, x2, y2) in enumerate(second)
+            if x1 <= right and x2 >= left and y1 <= bottom and y2 >= top
+        ]
+    a, b = np.array(first).T.copy()[..., None], np.array(second).T.copy()
+    pairs: list[list[int]] = np.argwhere(
+        (b[0] <= a[2]) & (b[2] >= a[0]) & (b[1] <= a[3]) & (b[3] >= a[1])
+    ).tolist()
+    return pairs
 
 
 def _compare(track: Track, seen: Seen, offset: Offset) -> tuple[float, float, float]:
@@ -137,37 +157,37 @@ def _common_offset(tracks: Sequence[Track], boxes: Sequence[Seen], side_px: int)
 
 def wholes_of_parts(strings: dict[int, Seen]) -> dict[int, int]:
     """For each box that is only a length of a longer one's string, that longer one."""
-    wholes: dict[int, Seen] = {}
-    parts = {}
-    for index, seen in sorted(strings.items(), key=lambda each: -math.prod(_sides(each[1].box))):
-        for other, whole in wholes.items():
-            # A far string in the empty corner of a near one's box is much thinner than that box.
-            if (
-                _share_inside(seen.box, whole.box) > 0.8
-                and seen.class_id == whole.class_id
-                and min(_sides(seen.box)) > 0.5 * min(_sides(whole.box))
-            ):
-                parts[index] = other
-                break
-        else:
-            wholes[index] = seen
+    ranked = sorted(strings.items(), key=lambda each: -math.prod(_sides(each[1].box)))
+    boxes = [seen.box for _, seen in ranked]
+    parts: dict[int, int] = {}
+    for row, column in touching(boxes, boxes):
+        (index, part), (other, whole) = ranked[row], ranked[column]
+        # A far string in the empty corner of a near one's box is much thinner than that box.
+        if (
+            column < row
+            and other not in parts
+            and _share_inside(part.box, whole.box) > 0.8
+            and part.class_id == whole.class_id
+            and min(_sides(part.box)) > 0.5 * min(_sides(whole.box))
+        ):
+            parts.setdefault(index, other)
     return parts
 
 
-def string_under(defect: Box, strings: Sequence[tuple[Track, Box]]) -> Track | None:
-    """The string that a defect lies on. Boxes of slanted twins overlap, so their axes decide."""
-    best, best_merit = None, -math.inf
-    for string, box in strings:
+def strings_under(defects: Sequence[Box], strings: Sequence[Track]) -> dict[int, Track]:
+    """The string that each defect lies on. Boxes of slanted twins overlap, so their axes decide."""
+    boxes = [string.box for string in strings]
+    merits = []
+    for row, column in touching(defects, boxes):
+        defect, box = defects[row], boxes[column]
         if (inside := _share_inside(defect, box)) > 0.3:
             (width, height), (its_width, its_height) = _sides(defect), _sides(box)
             # A string runs along one of its box's diagonals, less a disc's width at either end.
             run_x, run_y = max(its_width - width, 1e-3), max(its_height - height, 1e-3)
             x, y = (abs(defect[n] + defect[n + 2] - box[n] - box[n + 2]) / 2 for n in (0, 1))
             across = abs(x * run_y - y * run_x) / math.hypot(run_x, run_y)
-            merit = inside - 0.5 * across / max(width, height)
-            if merit > best_merit:
-                best, best_merit = string, merit
-    return best
+            merits.append((inside - 0.5 * across / max(width, height), -column, row))
+    return {row: strings[-column] for _, column, row in sorted(merits)}
 
 
 def _sides(box: Box) -> tuple[float, float]:
@@ -175,8 +195,7 @@ def _sides(box: Box) -> tuple[float, float]:
 
 
 def _share_inside(box: Box, other: Box) -> float:
-    if box[0] > other[2] or box[2] < other[0] or box[1] > other[3] or box[3] < other[1]:
-        return 0.0
+    """Of two boxes that touch."""
     width = min(box[2], other[2]) - max(box[0], other[0])
     height = min(box[3], other[3]) - max(box[1], other[1])
     return width * height / math.prod(_sides(box))

@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
 from insulator_detector.detection.detections import Detections, ObjectClass, View
-from insulator_detector.inspection.association import Seen, associate, string_under, wholes_of_parts
+from insulator_detector.inspection.association import (
+    Seen,
+    associate,
+    strings_under,
+    touching,
+    wholes_of_parts,
+)
 from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
 from insulator_detector.inspection.tracks import Axis, Track
@@ -16,12 +23,15 @@ from insulator_detector.inspection.tracks import Axis, Track
 COAST_S = 1.5
 """A track ends this long after its last sighting, if looks have missed it or it left the frame."""
 UNLOOKED_COAST_S = 6.0
+_MAX_NEIGHBOURS = 12
+_MAX_TRACKS = 512
+"""In a crowd beyond this, what was never confirmed ends as soon as it is missed."""
 _EDGE_SHARE = 0.003
 _SAME_ZOOM = 0.7
 _CONFIRM_S = 0.06
-_MISS_WEIGHT = 0.5
-_SLIP = 0.8
+_MISS_WEIGHT = 0.3
 # These are shares of the frame's long side, so that they hold at any resolution.
+_SLIP = 0.008
 _FIRST_SPEED = 0.2
 _ACCELERATION = 0.08
 _JOLT = 0.01
@@ -100,9 +110,11 @@ class Tracker:
     def _match(self, tracks: list[Track], boxes: dict[int, Seen]) -> dict[int, Track]:
         """Correct the tracks that have a box, and begin one for each other box."""
         pairs, offset = associate(tracks, boxes, max(self.size))
+        paired = set(pairs.values())
         moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
+        moved = dict(islice(moved.items(), _MAX_NEIGHBOURS))
         if moved:
-            self._follow([t for t in tracks if not t.is_defect and t not in moved], moved)
+            self._follow([t for t in tracks if not t.is_defect and t not in paired], moved)
         for n, seen in boxes.items():
             track = pairs[n] = pairs.get(n) or self._begin(seen, list(moved))
             track.seen_s, track.cuts, track.misses, track.changed = self.now_s, seen.cuts, 0, True
@@ -111,11 +123,15 @@ class Tracker:
     def retire(self) -> list[Track]:
         """Take out the tracks that have ended. A defect lasts as long as its string."""
         over = {track for track in self.tracks if self._lost(track)}
+        crowded = len(self.tracks) > _MAX_TRACKS
+        if crowded:
+            over |= {t for t in self.tracks if t.misses and not t.confirmed}
         if not over:
             return []
         live = set(self.tracks) - over
-        ended = [t for t in self.tracks if t in over and t.string not in live]
-        self.tracks = [t for t in self.tracks if t in live or t.string in live]
+        live |= {t for t in over if t.string in live and (t.confirmed or not crowded)}
+        ended = [track for track in self.tracks if track not in live]
+        self.tracks = [track for track in self.tracks if track in live]
         return ended
 
     def _lost(self, track: Track) -> bool:
@@ -193,11 +209,11 @@ class Tracker:
     def _tie(self, defects: list[tuple[Track, Box]], confirm_frames: int, still: bool) -> None:
         if not defects:
             return
-        strings = [
-            (t, t.box) for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5
-        ]
-        for defect, box in defects:
-            if under := string_under(box, strings):
+        strings = [t for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5]
+        lying_on = strings_under([box for _, box in defects], strings)
+        slips = self._slips([track for track, _ in defects if not track.confirmed])
+        for row, (defect, box) in enumerate(defects):
+            if under := lying_on.get(row):
                 votes = defect.votes
                 # Strings that have ended give way, so that a defect is carried by a live one.
                 for gone in [t for t in votes if self.now_s - t.seen_s > COAST_S]:
@@ -210,28 +226,31 @@ class Tracker:
                 defect.anchor = box, string.box, string.cuts
             elif defect.anchor and string and self.now_s - string.seen_s > 0.5:
                 defect.anchor = None
-            if not defect.confirmed and self._may_be_a_slip(defect):
+            if defect in slips:
                 continue
             defect.support += 1
             # What is found away from any string is more often steelwork, so it takes longer.
-            needed = confirm_frames * (2 if self._has_assets and string is None else 1)
+            stray = self._has_assets and string is None
+            needed = confirm_frames * (2 if stray else 1)
             lasted = confirm_frames == 1 or self.now_s - defect.born_s >= _CONFIRM_S
-            defect.confirmed |= still or (lasted and defect.support >= needed)
+            defect.confirmed |= not stray if still else lasted and defect.support >= needed
 
-    def _may_be_a_slip(self, defect: Track) -> bool:
+    def _slips(self, undecided: list[Track]) -> set[Track]:
         """A box beside a confirmed defect is a second defect once two frames have shown both."""
-        if defect.paired >= 2:
-            return False
-        reach = _SLIP * max(defect.x.size, defect.y.size) + 0.01 * max(self.size)
-        unseen = [
-            other.seen_s != self.now_s
-            for other in self.tracks
-            if other.confirmed
-            and other.class_id == defect.class_id
-            and _distance(other, defect) < reach
+        undecided = [track for track in undecided if track.paired < 2]
+        known = [track for track in self.tracks if track.confirmed] if undecided else []
+        margin = _SLIP * max(self.size)
+        regions = [
+            (x1 - margin, y1 - margin, x2 + margin, y2 + margin)
+            for x1, y1, x2, y2 in (track.box for track in undecided)
         ]
-        defect.paired += bool(unseen) and not any(unseen)
-        return any(unseen)
+        slips, paired = set(), set()
+        for row, column in touching(regions, [track.box for track in known]):
+            if undecided[row].class_id == known[column].class_id:
+                (paired if known[column].seen_s == self.now_s else slips).add(undecided[row])
+        for track in paired - slips:
+            track.paired += 1
+        return slips
 
 
 def zoom_on(box: Box, views: Sequence[View]) -> float:

@@ -241,7 +241,7 @@ class Watch:
     def _flicker(self, track: Track) -> bool:
         """A string that was found once, and missed by many looks since, is not a string."""
         plain = not (track.is_defect or track.has_defect or track.saved_s is not None)
-        return plain and track.frames == 1 and track.all_misses >= 4
+        return plain and track.frames == 1 and track.all_misses >= 3
 
     def _record(self, track: Track) -> String | Finding:
         string = track.string

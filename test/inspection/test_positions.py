@@ -163,9 +163,9 @@ def test_a_receiver_that_scatters_is_still_triangulated(drone):
 
 def test_utc_comes_from_gps_and_never_from_a_boot_clock(drone):
     run = drone()
-    run.see(0, BROKEN, still=True)
+    run.see(0, STRING, BROKEN, still=True)
     run.pipeline.add_reading(Utc(ns(1), 1_750_000_000 * 10**9))
-    run.see(3, BROKEN, still=True)
+    run.see(3, STRING, BROKEN, still=True)
     assert [f.utc_ns for f in run.end().findings] == [None, 1_750_000_002 * 10**9]
 
 

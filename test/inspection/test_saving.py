@@ -108,13 +108,13 @@ def test_pictures_of_strings_give_way_first_while_the_disk_is_full(stage, disk, 
     until(lambda: run.pipeline.status().error)
     run.see(0, STRING, BROKEN, image=TEXTURE, still=True)
     run.hover(1, 1, STRING, image=TEXTURE, still=True)
-    run.see(2, BROKEN, image=TEXTURE, still=True)
+    run.see(2, STRING, BROKEN, image=TEXTURE, still=True)
     until(lambda: len(run.announced) == 2)
     disk.full = False
     until(lambda: not run.pipeline.status().unsaved)
     stored = run.end()
     assert all(finding.evidence for finding in stored.findings)
-    assert (len(stored.strings), stored.strings[0].evidence) == (11, None)
+    assert (len(stored.strings), stored.strings[0].evidence) == (12, None)
 
 
 def test_a_disk_that_hangs_stops_neither_frames_nor_findings(stage, disk, monkeypatch):

@@ -40,6 +40,12 @@ def test_a_two_frame_pass_and_a_stray_defect_are_kept_for_review(stage):
     assert not run.announced
 
 
+def test_a_still_does_not_confirm_a_defect_without_a_string(stage):
+    run = stage()
+    run.see(0, BROKEN, still=True)
+    assert [(f.confirmed, bool(f.evidence)) for f in run.end().findings] == [(False, True)]
+
+
 def test_a_rare_flicker_is_not_confirmed(stage):
     run = stage()
     for n in range(100):
