@@ -2,9 +2,9 @@
 
     python benchmarks/soak.py [--minutes 30] [--model NAME] [--height 360]
 
-Each fault must be named in the diagnostics, and detections must come again after it. After a
-round of all faults as a warm-up, memory, threads and open files must not grow. Every frame
-received must have been processed, dropped or rejected.
+Each fault must be named in the diagnostics, and detections must come again after it. Memory,
+threads and open files, read after each round of faults, must not grow from the first quarter of
+the rounds to the last. Every frame received must have been processed, dropped or rejected.
 """
 
 import argparse
@@ -121,6 +121,8 @@ class Fault:
     words: str
     """What the diagnostics must say. Nothing for a change that is no trouble."""
     lasting: Callable[[], AbstractContextManager[None]]
+    resets: bool = False
+    """It would hide what grows within one inspection, so it comes in the first two rounds only."""
 
 
 def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Fault]:
@@ -203,6 +205,7 @@ def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Faul
             "the node is cleaned up",
             "unconfigured",
             lambda: between(["deactivate", "cleanup"], ["configure", "activate"]),
+            resets=True,
         ),
         Fault("the camera stops", "no frames", lambda: changed(frames=None)),
         Fault("another size and encoding", "", sending(rig.messages(small, "nv12"))),
@@ -223,7 +226,7 @@ def faults(vehicle: Vehicle, pictures: list[rig.Picture], pid: int) -> list[Faul
         Fault("a sensor hangs", "stopped answering", hung_sensor),
         Fault("stamps run backwards", "backwards", lambda: changed(stamp_ns=_backwards())),
         Fault("the node is deactivated", "inactive", lambda: between(["deactivate"], ["activate"])),
-        Fault("another inspection", "", next_inspection),
+        Fault("another inspection", "", next_inspection, resets=True),
     ]
 
 
@@ -282,6 +285,8 @@ def soak(folder: Path, arguments: argparse.Namespace) -> list[str]:
         end_s, rounds = time.monotonic() + 60 * arguments.minutes, []
         while len(rounds) < 2 or time.monotonic() < end_s:
             for fault in every_fault:
+                if fault.resets and len(rounds) >= 2:
+                    continue
                 took_s = suffer(vehicle, fault, arguments.pause_s)
                 worst_s[fault.name] = np.maximum(worst_s[fault.name], took_s)
                 vehicle.fly(arguments.pause_s)
@@ -295,7 +300,9 @@ def soak(folder: Path, arguments: argparse.Namespace) -> list[str]:
         print(f"| {fault.name} | {f'{named_s:.1f}' if fault.words else ''} | {recovered_s:.1f} |")
     stored = [read_inspection(path) for path in (folder / "inspections").iterdir()]
     print(f"\n{len(stored)} inspections, {sum(len(one.blind) for one in stored)} blind stretches")
-    growth_mb, threads, files = np.subtract(rounds[-1], rounds[0])
+    quarter = max(len(rounds) // 4, 1)
+    first, last = np.median(rounds[:quarter], axis=0), np.median(rounds[-quarter:], axis=0)
+    growth_mb, threads, files = last - first
     checks = {
         f"memory grew by {growth_mb:.0f} MB": growth_mb > ALLOWED_GROWTH_MB,
         f"{threads:.0f} more threads": threads > 0,

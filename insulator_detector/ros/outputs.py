@@ -46,14 +46,14 @@ class Outputs:
         self._cameras = {}
         for name in cameras:
             prefix = "~" if name == ONLY_CAMERA else f"~/{name}"
-            self._cameras[name] = earlier.pop(name, None) or _CameraOutputs(
+            self._cameras[name] = earlier.get(name) or _CameraOutputs(
                 node.create_lifecycle_publisher(Detection2DArray, f"{prefix}/detections", 10),
                 node.create_lifecycle_publisher(
                     CompressedImage, f"{prefix}/annotated/compressed", 1
                 ),
             )
-        for publishers in earlier.values():
-            for publisher in publishers:
+        for name in earlier.keys() - self._cameras.keys():
+            for publisher in earlier[name]:
                 node.destroy_lifecycle_publisher(publisher)
 
     def announce(self, pipeline: Pipeline) -> None:
