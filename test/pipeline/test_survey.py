@@ -106,7 +106,7 @@ def test_a_card_as_it_comes(tmp_path, photo, probe_model):
     assert done.returncode == 1, done.stderr
     files = json.loads(done.stdout)["files"]
     assert (files["photos"], files["known"], files["thermal"]) == (3, 1, 1)
-    raw, pipe, empty = (line for line in done.stderr.splitlines() if line.startswith("error"))
+    pipe, raw, empty = (line for line in done.stderr.splitlines() if line.startswith("error"))
     assert "DJI_0009.DNG is in a format" in raw
     assert "no plain file" in pipe
     assert "empty.jpg is empty" in empty
