@@ -11,7 +11,8 @@ from insulator_detector.autopilots.vendors import dji_signal_is_weak
 from insulator_detector.autopilots.wiring import Choice, Plan, Wiring, plan_topics
 from insulator_detector.inspection.readings import Arming, Attitude, Fix, Gimbal, Reading
 
-STALE_NS = 2_000_000_000
+# With a report each second, this names a lost fix within 3 s.
+STALE_NS = 1_700_000_000
 _STREAMS: tuple[Role, ...] = ("fix", "attitude", "gimbal", "odometry")
 
 
