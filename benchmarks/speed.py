@@ -54,9 +54,9 @@ def publish(name: str, lines: list[str], page: Path | None) -> None:
     print(text := "\n".join(lines), flush=True)
     if page:
         between = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        changed, count = between.subn(lambda _: f"{text}\n", page.read_text())
-        if count != 1:
-            raise SystemExit(f"error: {page} needs one pair of markers for {name}")
+        changed, count = between.subn(lambda _: f"{text}\n", page.read_text(), 1)
+        if not count:
+            raise SystemExit(f"error: {page} has no markers for {name}")
         page.write_text(changed)
 
 
