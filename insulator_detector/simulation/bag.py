@@ -73,9 +73,6 @@ def _frames(
     film = Film(flight)
     for number, shot in enumerate(flight.shots, 1):
         frame, true = film.render(shot)
-        # In the pixels too, since videos and screenshots outlive their bag.
-        scale, corner = shot.view.width / 2400, (4, shot.view.height - 5)
-        cv2.putText(frame.image, "SYNTHETIC", corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255,) * 3)
         pixels = frame.image[..., 0] if flight.railway else frame.image
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
         stamp = header(frame.stamp_ns, frame.frame_id)
