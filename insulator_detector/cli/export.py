@@ -87,7 +87,7 @@ def export(
     if gate := metadata.accuracy.get("int8_gate"):
         for kind in ("float", "int8"):
             typer.echo(
-                "{kind:>5}: {defects_found} of {defects} validation defects found, "
+                "{kind:>5}: {defects_found} of {defects} views of validation defects found, "
                 "{false_defect_boxes} false, mAP50 {map50:.3f}".format(kind=kind, **gate[kind])
             )
     sizes = ", ".join(map(str, metadata.input_shapes))

@@ -13,23 +13,23 @@ from insulator_detector.offline.export.probing import runner
 
 @dataclass(frozen=True)
 class MapStatistics:
-    """One map over all calibration pictures. The extremes include zero."""
+    """Each channel of one map over all calibration pictures. The extremes include zero."""
 
-    lowest: float
-    highest: float
-    channel_means: Floats
+    lowest: Floats
+    highest: Floats
+    means: Floats
 
 
 def calibrate(
     model: onnx.ModelProto, names: Sequence[str], inputs: Iterable[NDArray[np.uint8]]
 ) -> dict[str, MapStatistics]:
     """Run an FP32 graph on batches of `images`, one in memory at a time, and watch these maps."""
-    run = runner(model, names)
-    seen = [[(x.min(), x.max(), x.mean((0, 2, 3))) for x in run(images)] for images in inputs]
+    run, over = runner(model, names), (0, 2, 3)
+    seen = [[(x.min(over), x.max(over), x.mean(over)) for x in run(images)] for images in inputs]
     statistics = {}
     for name, batches in zip(names, zip(*seen, strict=True), strict=True):
-        lows, highs, means = zip(*batches, strict=True)
+        lows, highs, means = np.array(batches, np.float64).swapaxes(0, 1)
         statistics[name] = MapStatistics(
-            float(min(0, *lows)), float(max(0, *highs)), np.mean(means, 0, np.float64)
+            lows.min(0, initial=0), highs.max(0, initial=0), means.mean(0)
         )
     return statistics

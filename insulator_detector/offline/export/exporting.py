@@ -118,7 +118,7 @@ def reference_outputs(network: Network, kept: int, images: NDArray[np.uint8]) ->
 def _verified(path: Path) -> Detector:
     backend = "openvino" if find_spec("openvino") else "onnxruntime"
     with _refusing():
-        return Detector(path, backend=backend, min_score=MIN_SCORE)
+        return Detector(path, backend=backend, min_score=MIN_SCORE, second_look=False)
 
 
 @contextmanager

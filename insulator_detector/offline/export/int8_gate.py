@@ -1,7 +1,7 @@
 """The photos that INT8 is calibrated and judged on, and the judgement."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,9 +94,9 @@ def check_recall(in_float: Detector, in_int8: Detector, data: Int8Data) -> dict[
         )
     if (found - kept) / defects > data.max_recall_loss:
         raise InputError(
-            f"INT8 is refused: it finds {kept} of the {defects} validation defects where the float "
-            f"model finds {found}, a loss of {(found - kept) / defects:.3f} against a bound of "
-            f"{data.max_recall_loss:g}; use --precision fp16, or raise --max-recall-loss"
+            f"INT8 is refused: it finds {kept} of the {defects} views of validation defects where "
+            f"the float model finds {found}, a loss of {(found - kept) / defects:.3f} against a "
+            f"bound of {data.max_recall_loss:g}; use --precision fp16, or raise --max-recall-loss"
         )
     return {
         "backend": in_int8.backend,
@@ -109,12 +109,27 @@ def check_recall(in_float: Detector, in_int8: Detector, data: Int8Data) -> dict[
 
 
 def _measure(detector: Detector, images: Sequence[LabelledImage]) -> dict[str, Any]:
-    predictions = [detector.detect(read_photo(image.path)) for image in images]
-    outcomes = count_outcomes(predictions, images, detector.classes, detector.metadata.thresholds)
+    predictions, truths = [], []
+    for picture, truth in _mirrored(images):
+        predictions.append(detector.detect(picture))
+        truths.append(truth)
+    outcomes = count_outcomes(predictions, truths, detector.classes, detector.metadata.thresholds)
     boxes = outcomes["defect_boxes_true"]
     return {
         "defects": outcomes["defects_found"].total,
         "defects_found": outcomes["defects_found"].count,
         "false_defect_boxes": boxes.total - boxes.count,
-        "map50": round(average_precisions(predictions, images, len(detector.classes)).map50, 4),
+        "map50": round(average_precisions(predictions, truths, len(detector.classes)).map50, 4),
     }
+
+
+def _mirrored(images: Sequence[LabelledImage]) -> Iterator[tuple[NDArray[np.uint8], LabelledImage]]:
+    """Each photo four ways, since a few defects near a threshold fall either way by chance."""
+    for image in images:
+        photo = read_photo(image.path)
+        for axes in ((), (0,), (1,), (0, 1)):
+            boxes = image.boxes_xyxy.copy()
+            for axis in axes:
+                edges = [1 - axis, 3 - axis]
+                boxes[:, edges] = photo.shape[axis] - boxes[:, edges[::-1]]
+            yield np.ascontiguousarray(np.flip(photo, axes)), replace(image, boxes_xyxy=boxes)

@@ -18,7 +18,7 @@ from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.offline.export.conversion import to_onnx
 from insulator_detector.offline.export.exporting import export_model, reference_outputs
-from insulator_detector.offline.export.int8_gate import Int8Data, check_recall
+from insulator_detector.offline.export.int8_gate import Int8Data, _mirrored, check_recall
 from insulator_detector.offline.export.probing import runner
 from insulator_detector.offline.export.quantisation import quantise
 from insulator_detector.offline.networks.network import Network
@@ -118,7 +118,7 @@ def test_int8_that_keeps_its_recall_is_written_with_its_figures_and_runs(judged,
     export_model(network, out, precision="int8", int8_data=data, **OPTIONS)
     assert read_model(out).metadata.known_answer.quantised
     gate = read_model(out).metadata.accuracy["int8_gate"]
-    assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 2
+    assert gate["float"]["defects"] == gate["int8"]["defects_found"] == 8
     for backend in ("openvino", "onnxruntime"):
         assert Detector(out, backend=backend).precision == "int8"
 
@@ -128,7 +128,7 @@ def test_int8_that_loses_defects_is_refused_and_leaves_no_file(judged, tmp_path)
     # Calibrated with the lens cap on, INT8 sees every photo as dark.
     cv2.imwrite(str(tmp_path / "dark.png"), np.full((96, 160, 3), 3, np.uint8))
     data, out = replace(data, calibration=[tmp_path / "dark.png"]), tmp_path / "model.int8.onnx"
-    with pytest.raises(InputError, match=r"INT8 is refused: it finds 0 of the 2 .* bound of 0.03"):
+    with pytest.raises(InputError, match=r"INT8 is refused: it finds 0 of the 8 .* bound of 0.03"):
         export_model(network, out, precision="int8", int8_data=data, **OPTIONS)
     assert not out.exists()
     lenient = replace(data, max_recall_loss=1.0)
@@ -140,8 +140,21 @@ def test_a_float_model_that_finds_nothing_cannot_vouch_for_int8(judged, tmp_path
     network, data = judged
     export_model(network, tmp_path / "deaf.onnx", shapes=SHAPES, thresholds=(1, 1, 1))
     deaf = Detector(tmp_path / "deaf.onnx", min_score=0.001)
-    with pytest.raises(InputError, match="finds none of the 2"):
+    with pytest.raises(InputError, match="finds none of the 8"):
         check_recall(deaf, deaf, data)
+
+
+def test_labels_are_mirrored_with_their_photos(tmp_path):
+    photo = np.zeros((40, 60, 3), np.uint8)
+    photo[5:15, 10:30] = 255
+    cv2.imwrite(str(path := tmp_path / "a.png"), photo)
+    image = LabelledImage(path, 60, 40, np.array([[10, 5, 30, 15]], np.float32), np.array([1]))
+    boxes = set()
+    for picture, truth in _mirrored([image]):
+        x, y, width, height = cv2.boundingRect(picture[..., 0].copy())
+        assert truth.boxes_xyxy.tolist() == [[x, y, x + width, y + height]]
+        boxes.add((x, y))
+    assert len(boxes) == 4
 
 
 def write_set(folder, labels_by_split):
