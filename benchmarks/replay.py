@@ -133,7 +133,7 @@ def main() -> None:
             ]
             publish("replay-rate", markdown_table(rows), options.write)
         if options.only != "rate":
-            rows = list(length_rows(bag, options.models[0], scratch))
+            rows = list(length_rows(bag, options.models[-1], scratch))
             publish("replay-length", markdown_table(rows), options.write)
 
 
