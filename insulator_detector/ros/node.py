@@ -14,7 +14,7 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from insulator_detector.errors import InputError
-from insulator_detector.pipeline.health import Level, Problem, board_status, detector_status
+from insulator_detector.pipeline.health import Level, Problem, Status, board_status, detector_status
 from insulator_detector.pipeline.settings import DEFINITIONS, Change
 from insulator_detector.pipeline.troubles import Troubles, explain
 from insulator_detector.ros.allocator import settle_memory
@@ -84,7 +84,7 @@ class DetectorNode(LifecycleNode):  # type: ignore[misc]
         )
         statuses = [
             detector,
-            *(configured.statuses(detector) if configured else ()),
+            *(configured.statuses(detector) if configured else [Status("camera", state, [], {})]),
             board_status(self.settings, self._board.health(), rate_hz),
         ]
         self._diagnostics.publish(stamp, statuses)

@@ -93,7 +93,7 @@ def test_a_failed_start_gives_its_cause_and_exits_non_zero(start_node, parameter
 
 @pytest.mark.parametrize(("config", "model"), [("uav", "fs-yolo"), ("railway", "lsd-yolo")])
 def test_the_shipped_yaml_runs_its_shipped_model(start_node, config, model):
-    bench = start_node(f"{config}.yaml", model=None)
+    bench = start_node(f"{config}.yaml", model=None, build_ahead="false")
     bench.camera()
     assert bench.report().values["model"] == model
     assert "no parameter" not in bench.log

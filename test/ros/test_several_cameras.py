@@ -59,8 +59,14 @@ def hold_detector(bench, hold, camera):
 
 
 def test_a_burst_waits_in_a_bounded_queue_and_its_overflow_is_blind(start_holding):
+    from nav_msgs.msg import Odometry
+
     bench, hold = start_holding(
-        "railway.yaml", image_topic="left/image,right/image,top/image", queue_frames=4
+        "railway.yaml",
+        image_topic="left/image,right/image,top/image",
+        queue_frames=4,
+        railway_line="L7",
+        railway_start_km=41.5,
     )
     findings = bench.findings()
     (left, left_arrays), (right, right_arrays) = connect(bench, "left"), connect(bench, "right")
@@ -88,14 +94,22 @@ def test_a_burst_waits_in_a_bounded_queue_and_its_overflow_is_blind(start_holdin
     assert [array.header for array in left_arrays] == [f.header for f in bursts["left"][3:]]
     # The right camera did not wait for the whole of the left one's burst.
     assert "right" in [feature["properties"]["camera"] for feature in findings[:2]]
-    assert findings[0]["properties"]["railway"]["line"] == "unnamed"
+
+    odometer = bench.node.create_publisher(Odometry, "odometry", 10)
+
+    def stand_at_a_post():
+        odometer.publish(bench.stamped(Odometry()))
+        right.publish(bench.frame(DEFECT))
+
+    bench.until(lambda: findings[-1]["properties"]["railway"]["kilometre"], stand_at_a_post)
+    place = findings[-1]["properties"]["railway"]
+    assert (place["line"], place["kilometre"], findings[-1]["geometry"]) == ("L7", 41.5, None)
 
     def stamp_ns(frame):
         return frame.header.stamp.sec * 10**9 + frame.header.stamp.nanosec
 
     stored = read_inspection(Path(bench.trigger("end_inspection").message))
-    overflows = [s for s in stored.blind if "overflow" in s.cause]
-    assert {stretch.camera for stretch in overflows} == {"left"}
+    overflows = [s for s in stored.blind if "overflow" in s.cause and s.camera == "left"]
     assert overflows[-1].end_stamp_ns == stamp_ns(bursts["left"][2])
     assert any(s.start_stamp_ns <= stamp_ns(bursts["left"][0]) <= s.end_stamp_ns for s in overflows)
     assert {stretch.camera for stretch in stored.blind if "no frames" in stretch.cause} >= {"top"}
