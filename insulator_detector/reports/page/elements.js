@@ -103,7 +103,7 @@ function placeLines(item) {
   if (rail) {
     const post = rail.post != null && `post ${rail.post}`;
     const heading = [item.asset, kilometreText(rail)].filter(Boolean).join(", ");
-    return [heading, [trackText(rail), post].filter(Boolean).join(", ")];
+    return [heading, [trackText(rail), post, item.camera !== "camera" && item.camera].filter(Boolean).join(", ")];
   }
   if (!at) return ["No position", viewsOf(item)[0]?.source];
   const doubt = `±${metres(at.uncertainty_m)}${at.method === "vehicle" ? ", vehicle's position" : ""}`;
@@ -132,7 +132,7 @@ function facts(item, view, linkTo) {
     ["Time", view.time],
     ["Camera", item.camera !== "camera" && item.camera],
     ["File", view.source],
-    ["May be", item.links.length && item.links.map((id) => [linkTo(id), " "])],
+    ["May also be", item.links.length && item.links.map((id) => [linkTo(id), " "])],
     ["Caution", item.earlier ? "From the previous inspection." : !item.strings.length && "No string was found around this defect."],
   ];
   const pairs = rows.filter(([, value]) => value);
