@@ -12,6 +12,7 @@ from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.records import Box, Evidence, LabelledBox
 
 _PATCH_PX = 96
+_STEPS_ACROSS = 32
 _NOISE_VARIANCE = 8.0
 """Of the difference between two pixels of a plain surface."""
 _CONTEXT_SIDE_PX = 1024
@@ -47,6 +48,12 @@ def sharpness(image: NDArray[np.uint8], box: Box, step: int = 1) -> float:
         if far > _NOISE_VARIANCE:
             ratios.append(near / far)
     return min(max((16 * min(ratios, default=0.0) - 1) / 3, 0.0), 1.0)
+
+
+def string_sharpness(image: NDArray[np.uint8], box: Box) -> float:
+    """The same in steps that grow with the string, since large discs bear more blur."""
+    thickness_px = min(box[2] - box[0], box[3] - box[1])
+    return sharpness(image, box, max(int(thickness_px / _STEPS_ACROSS), 1))
 
 
 @dataclass(frozen=True)

@@ -21,14 +21,20 @@ from insulator_detector.inspection.rules import Rules, Triple
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-SMOOTH_GPS = 0.02
-"""The share of a receiver's error that is new in each fix, as after an autopilot's filter."""
 _DRIFT_S = 40.0
 _TILT_DOUBT_RAD = math.radians(0.5)
-_POINTING_NOISE_RAD = math.radians(0.1)
 _CENTRE_DOUBT = 0.03
 """A box's centre misses the object's by this share of the box."""
 _RANGE_NOISE_M = 0.1
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The errors that are new in each frame."""
+
+    gps_share: float
+    """Of the receiver's error. An autopilot's filter leaves little."""
+    pointing_deg: float
 
 
 @dataclass(frozen=True)
@@ -121,10 +127,10 @@ class Bundle:
         self,
         depths_m: Array,
         ranged: Indices,
+        scatter: Scatter,
         *,
         guessed: bool = False,
         second_from: int | None = None,
-        jitter: float = SMOOTH_GPS,
     ) -> Solution:
         """Each ray gives two equations across itself, and each of `ranged` one along itself.
 
@@ -137,11 +143,12 @@ class Bundle:
         measured = (design * self.places_m[of]).sum(axis=1)
         measured[2 * count :] += (depths_m if guessed else self.ranges_m)[ranged]
 
-        angles = np.hypot(_POINTING_NOISE_RAD, _CENTRE_DOUBT * self.sizes_rad)
+        angles = np.hypot(math.radians(scatter.pointing_deg), _CENTRE_DOUBT * self.sizes_rad)
         # The beam may be on any part of the string, and a string may point away from the camera.
         along_m = _RANGE_NOISE_M + 0.15 * self.sizes_rad.max(axis=1) * depths_m
         own_m = [(angles * depths_m[:, None]).T.ravel(), (depths_m if guessed else along_m)[ranged]]
-        noise = self._shared_noise(design, of, depths_m, jitter) + np.diag(np.hstack(own_m) ** 2)
+        noise = self._shared_noise(design, of, depths_m, scatter.gps_share)
+        noise += np.diag(np.hstack(own_m) ** 2)
         if second_from is not None:
             second = (of >= second_from)[:, None]
             design = np.hstack([design * ~second, design * second])

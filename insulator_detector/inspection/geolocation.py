@@ -6,18 +6,21 @@ from contextlib import suppress
 
 import numpy as np
 
-from insulator_detector.inspection.fitting import SMOOTH_GPS, Array, Bundle, Indices, radius_m
+from insulator_detector.inspection.fitting import Array, Bundle, Indices, Scatter, radius_m
 from insulator_detector.inspection.pose import Pose
 from insulator_detector.inspection.rays import Ray
 from insulator_detector.inspection.records import Position
 from insulator_detector.inspection.rules import Rules
 
 MAX_MISFIT = 9.0
+_MAX_STEADY_MISFIT = 2.0
 _MIN_PARALLAX_RAD = math.radians(2.0)
 _MIN_BASELINE_M = 0.5
 _BASELINE_PER_ERROR = 4.0
 _MAX_RANGE_M = 250.0
-_RAW_GPS = 0.7
+_STEADY = Scatter(0.02, 0.04)
+_SHAKY = Scatter(0.02, 0.4)
+_RAW_GPS = Scatter(0.7, 0.4)
 
 
 class _RefusedError(Exception):
@@ -64,15 +67,15 @@ def _measure(posed: list[tuple[Ray, Pose]], nearest: Pose, rules: Rules) -> Posi
     ranged = np.flatnonzero(ranges_m < min(1.5 * rules.standoff_m, 1.5 * ranges_m.min()))
     if len(ranged):
         with suppress(_RefusedError):
-            return _fit(bundle, bundle.crossing(ranges_m.min()), ranged, SMOOTH_GPS)
+            return _fit(bundle, bundle.crossing(ranges_m.min()), ranged, _SHAKY)
     rough = bundle.crossing(rules.standoff_m)
-    _check_baseline(bundle, SMOOTH_GPS)
-    try:
-        return _fit(bundle, rough, ranged[:0], SMOOTH_GPS)
-    except _RefusedError:
-        # An unfiltered receiver scatters from fix to fix, and so needs a longer baseline.
-        _check_baseline(bundle, _RAW_GPS)
-        return _fit(bundle, rough, ranged[:0], _RAW_GPS)
+    # Rays that scatter more are given more room, and then need a longer baseline.
+    _check_baseline(bundle, _STEADY.gps_share)
+    for scatter in (_STEADY, _SHAKY):
+        with suppress(_RefusedError):
+            return _fit(bundle, rough, ranged[:0], scatter)
+    _check_baseline(bundle, _RAW_GPS.gps_share)
+    return _fit(bundle, rough, ranged[:0], _RAW_GPS)
 
 
 def _check_baseline(bundle: Bundle, jitter: float) -> None:
@@ -85,21 +88,21 @@ def _check_baseline(bundle: Bundle, jitter: float) -> None:
         raise _RefusedError("the vehicle moved too little for its GPS error")
 
 
-def _fit(bundle: Bundle, rough_m: Array, ranged: Indices, jitter: float) -> Position:
+def _fit(bundle: Bundle, rough_m: Array, ranged: Indices, scatter: Scatter) -> Position:
     depths_m = (
         np.full(len(bundle.ranges_m), bundle.ranges_m[ranged].mean()) if len(ranged) else None
     )
     if depths_m is None:
         depths_m = np.abs(bundle.depths_m(rough_m)).clip(2, _MAX_RANGE_M)
     for _ in range(2):
-        solution = bundle.solve(depths_m, ranged, jitter=jitter)
+        solution = bundle.solve(depths_m, ranged, scatter)
         before_m, depths_m = depths_m, bundle.depths_m(solution.points_m[0])
         if not 0.5 < depths_m.min() < _MAX_RANGE_M:
             raise _RefusedError("the rays do not meet in front of the camera")
         # The errors were weighed at the rough depths, which mostly serve.
         if np.abs(np.log(depths_m / before_m)).max() < 0.15:
             break
-    if not solution.misfit < MAX_MISFIT:
+    if not solution.misfit < (_MAX_STEADY_MISFIT if scatter is _STEADY else MAX_MISFIT):
         raise _RefusedError("the rays do not meet in one point")
     minor, major = np.linalg.eigvalsh(solution.covariance[:2, :2]).tolist()
     return Position(

@@ -21,6 +21,8 @@ _STALE_GIMBAL_S = 1.0
 _STALE_RANGE_S = 0.15
 _TURN_STEP_NS = 100_000_000
 _UNKNOWN_SPEED_M_S = 10.0
+_OPTIMISM = 1.2
+"""A margin on the error that a receiver states."""
 _ZERO = 0.0, 0.0, 0.0
 _EQUATOR_M = 6378137.0
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
@@ -89,8 +91,13 @@ class Poses:
         direction, no_direction = self.direction(camera, capture_ns)
         turning, offset, beam = _ZERO, _ZERO, None
         if direction and not no_direction:
-            if earlier := self.direction(camera, capture_ns - _TURN_STEP_NS)[0]:
-                x, y, z = (each * 1e9 / _TURN_STEP_NS for each in turn_between(earlier, direction))
+            # Not from this moment's own reading, whose noise would pass for a clock error.
+            earlier, later = (
+                self.direction(camera, capture_ns + step)[0]
+                for step in (-_TURN_STEP_NS, _TURN_STEP_NS)
+            )
+            if earlier and later:
+                x, y, z = (each * 0.5e9 / _TURN_STEP_NS for each in turn_between(earlier, later))
                 turning = x, y, z
             lever = self._offsets.get(camera, self._offsets.get(""))
             if lever and (body := self._body(capture_ns)):
@@ -166,4 +173,4 @@ def _velocity_between(first: Fix, last: Fix) -> Triple:
 
 
 def _stated(error_m: float | None) -> float | None:
-    return error_m if error_m is not None and 0 < error_m < math.inf else None
+    return _OPTIMISM * error_m if error_m is not None and 0 < error_m < math.inf else None

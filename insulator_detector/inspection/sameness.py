@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from insulator_detector.inspection.fitting import Array, Bundle, line_of, radius_m, usable
+from insulator_detector.inspection.fitting import Array, Bundle, Scatter, line_of, radius_m, usable
 from insulator_detector.inspection.geolocation import MAX_MISFIT
 from insulator_detector.inspection.pose import metres_per_degree, wrapped
 from insulator_detector.inspection.rays import WHOLE, Cuts, Ray, landmark, shows
@@ -16,6 +16,7 @@ _LANDMARKS: tuple[Cuts, ...] = (
     WHOLE,
     *((left, top, right, bottom) for left, top, right, bottom in np.eye(4, dtype=bool).tolist()),
 )
+_SCATTER = Scatter(0.02, 0.1)
 _MAX_RAYS = 6
 _DEPTHS_M = tuple(3 * 1.25**n for n in range(16))
 _GATE = 14.0
@@ -64,7 +65,7 @@ def match_rays(
         return None
 
     guessed = np.array([split // 2, split + len(second) // 2])
-    solution = bundle.solve(depths_m, guessed, guessed=True, second_from=split)
+    solution = bundle.solve(depths_m, guessed, _SCATTER, guessed=True, second_from=split)
     both, apart_m = solution.covariance, solution.points_m[0] - solution.points_m[1]
     covariance = both[:3, :3] + both[3:, 3:] - both[:3, 3:] - both[3:, :3]
     sizes_m = bundle.sizes_rad * depths_m[:, None]

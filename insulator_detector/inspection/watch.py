@@ -10,7 +10,7 @@ from typing import Any
 from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.drafts import Draft
-from insulator_detector.inspection.evidence import Shot, sharpness
+from insulator_detector.inspection.evidence import Shot, sharpness, string_sharpness
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.motion import PictureShift, turn_shift
 from insulator_detector.inspection.rays import Ray, Viewpoint
@@ -195,9 +195,8 @@ class Watch:
             # Enlarging shows the network nothing that the camera did not see.
             size_px = min(width, height) * min(zoom_on(box, found.views), 1.0)
             if size_px >= min(track.size_px, rules.examined_px):
-                step = max(int(min(width, height) / max(rules.examined_px, 16)), 1)
                 track.size_px = size_px
-                track.sharpness = crispness if step == 1 else sharpness(frame.image, box, step)
+                track.sharpness = string_sharpness(frame.image, box)
                 track.examined = (
                     size_px >= rules.examined_px and track.sharpness >= rules.examined_sharpness
                 )

@@ -163,8 +163,8 @@ class Settings:
         3, "The fewest frames of video that confirm a defect. One still does.", limits=(1, 100)
     )
     examined_px: float = _setting(
-        24.0,
-        "A string counts as examined from this thickness, in pixels that the network saw.",
+        48.0,
+        "A string counts as examined from this shorter side of its box, as the network saw it.",
         Change.UNCONFIGURED,
         limits=(0.0, 1000.0),
     )
@@ -214,12 +214,12 @@ class Settings:
         0.0, "How long after its exposure a frame is stamped.", limits=(-5000.0, 5000.0)
     )
     clock_doubt_ms: float = _setting(
-        50.0,
+        100.0,
         "The doubt left in that delay, as one standard deviation.",
         limits=(0.0, 5000.0),
     )
     heading_doubt_deg: float = _setting(
-        3.0, "One standard deviation of the camera's heading.", limits=(0.0, 180.0)
+        5.0, "One standard deviation of the camera's heading.", limits=(0.0, 180.0)
     )
     gps_error_m: float = _setting(
         2.5,

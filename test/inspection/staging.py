@@ -19,7 +19,7 @@ ORIGIN = 47.0, 8.0, 500.0
 LENS = Intrinsics(640, 360, 500, 500, 320, 180)
 PLAIN = np.full((360, 640, 3), 128, np.uint8)
 TEXTURE = np.random.default_rng(0).integers(0, 256, (45, 80, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-STRING = 0, 300, 80, 340, 280
+STRING = 0, 295, 80, 345, 280
 BROKEN = 1, 305, 120, 335, 140
 NORTH = 0.0, 0.0, math.sqrt(0.5), math.sqrt(0.5)
 

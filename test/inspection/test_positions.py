@@ -63,7 +63,7 @@ def test_a_pass_is_triangulated(drone, settings, readings):
     run.fly(readings=readings)
     at = position(run)
     assert (at.method, at.datum) == ("triangulated", "ellipsoid")
-    assert error_m(at) < 0.05 < at.uncertainty_m < 2
+    assert error_m(at) < 0.05 < at.uncertainty_m < 3
     assert (at.altitude_m, at.range_m) == pytest.approx((520.5, 20), abs=0.1)
 
 
@@ -149,16 +149,18 @@ def test_uncertainty_includes_speed_times_clock_doubt(drone):
     assert position(run).uncertainty_m == pytest.approx(1.645 * 3, rel=0.05)
 
 
-def test_a_receiver_that_scatters_is_still_triangulated(drone):
+@pytest.mark.parametrize(("gps_m", "yaw_deg"), [(1.0, 0.0), (0.02, 0.5)])
+def test_readings_that_scatter_are_still_triangulated(drone, gps_m, yaw_deg):
     run, rng = drone(), np.random.default_rng(1)
     for step in range(61):
         time_s, east = step / 10, (step - 30) * 0.4
-        run.pipeline.add_reading(fix(time_s, *(rng.normal((east, 0), 1.0)), error_m=1.0))
-        run.pipeline.add_reading(Gimbal(ns(time_s), NORTH, "east"))
+        run.pipeline.add_reading(fix(time_s, *(rng.normal((east, 0), gps_m)), error_m=gps_m))
+        turned = from_angles(0, 0, math.radians(rng.normal(90, yaw_deg)))
+        run.pipeline.add_reading(Gimbal(ns(time_s), turned, "east"))
         run.see(time_s, *projected(east))
     at = position(run)
     assert at.method == "triangulated"
-    assert error_m(at) < at.uncertainty_m < 6
+    assert error_m(at) < at.uncertainty_m < 8
 
 
 def test_utc_comes_from_gps_and_never_from_a_boot_clock(drone):

@@ -72,7 +72,7 @@ def test_a_string_that_only_the_search_finds_keeps_its_id(stage):
 
 def test_defects_on_neighbouring_discs_and_twin_strings_stay_apart(stage):
     run = stage()
-    boxes = [STRING, moved(STRING, 45), BROKEN, moved(BROKEN, 0, 20), moved(BROKEN, 45)]
+    boxes = [STRING, moved(STRING, 55), BROKEN, moved(BROKEN, 0, 20), moved(BROKEN, 55)]
     ids = {run.see(n / 10, *(moved(box, 6 * n - 100) for box in boxes)) for n in range(30)}
     assert ids == {(1, 2, 3, 4, 5)}
     assert [finding.string_id for finding in confirmed(run.end())] == [1, 1, 2]
@@ -169,7 +169,7 @@ def test_the_string_that_waited_longest_is_cropped_next(stage):
         (STRING, TEXTURE, [WHOLE, CLOSE], True),
         (STRING, TEXTURE, [WHOLE], False),
         (STRING, cv2.blur(TEXTURE, (15, 1)), [WHOLE, CLOSE], False),
-        ((0, 300, 0, 340, 200), TEXTURE, [], False),
+        ((0, 295, 0, 345, 200), TEXTURE, [], False),
         ((0, 300, 80, 310, 280), TEXTURE, [View(CLOSE.box_xyxy, 4.0)], False),
     ],
     ids=["close and sharp", "small", "smeared", "cut by the frame", "enlarged"],
