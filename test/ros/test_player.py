@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -127,3 +128,14 @@ def test_the_node_gives_replays_boxes_and_hears_no_setpoint(ros, bag, tmp_path):
         offline = dict(boxes(array) for *_, array in written.messages())
     for stamp, live in map(boxes, arrays):
         assert live and live == offline[stamp]
+
+
+def test_a_missing_message_package_is_named(ros, tmp_path):
+    if find_spec("foxglove_msgs"):
+        pytest.skip("foxglove_msgs is installed")
+    with BagWriter(tmp_path / "bag") as writer:
+        writer.write("/video", 1, writer.make("foxglove_msgs/msg/CompressedVideo", format="h264"))
+    command = [sys.executable, "-m", "insulator_detector.ros.player", tmp_path / "bag"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1 and "needs the ROS package foxglove_msgs" in line
