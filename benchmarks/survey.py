@@ -72,6 +72,7 @@ if __name__ == "__main__":
                 os._exit(0)
             os.waitpid(writer, 0)
             first, again = (survey(Path(folder), arguments.model) for _ in range(2))
+        print(f"{count} {unit}: {first[0]:.1f} s", file=sys.stderr)
         rows.append(
             {
                 "Card": f"{count} {unit}",
