@@ -57,7 +57,7 @@ def quantise(model: onnx.ModelProto, inputs: Iterable[NDArray[np.uint8]]) -> onn
 def _moved(node: NodeProto) -> Sequence[str]:
     """The maps whose values a node only moves about, which a runtime can do to their bytes."""
     if node.op_type == "Concat":
-        return node.input
+        return list(node.input)
     nearest = any(each.s == b"nearest" for each in node.attribute)
     return node.input[:1] if node.op_type == "MaxPool" or nearest else ()
 
