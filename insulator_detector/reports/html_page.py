@@ -138,7 +138,7 @@ def _data(report: Report, numbers: dict[PictureId, int]) -> dict[str, Any]:
             "order": [order[each.lead.inspection.header.id], seen.id],
             "links": each.links,
             "strings": [] if each.earlier else [view(string) for string in each.strings],
-            "defects": [defect(one) for one in each.defects],
+            "defects": [defect(one) for one in sorted(each.defects, key=lambda d: not d.confirmed)],
             "gone": [defect(one) for one in each.gone],
         }
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -55,6 +56,8 @@ def write_reports(
     _check_distinct([*inspections, *earlier])
     command = _import_command(folders, previous, out=out, assets=assets, rules=rules)
     out = out or inspections[0].file.parent
+    if out.exists() and not (out.is_dir() and os.access(out, os.W_OK)):
+        raise InputError(f"{out} is not a folder that you may write to; give --out another")
     listed = read_assets(assets) if assets else []
     table = read_rules(rules or (out / RULES if (out / RULES).exists() else None))
     _check_classes(table, inspections)

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from insulator_detector.errors import InputError
 from insulator_detector.inspection.records import BlindStretch, PathPoint, RailPlace, Skipped
 
 EXPORTS = ("findings.csv", "findings.geojson", "findings.kml")
@@ -127,6 +128,11 @@ def test_writing_again_gives_the_same_files_and_keeps_an_edited_one(flight):
     flight.report()
     assert (flight.folder / "findings.edited-1.csv").read_text() == "an afternoon's work"
     assert (flight.folder / "findings.csv").read_bytes() == first["findings.csv"]
+
+
+def test_a_place_that_cannot_be_written_is_named(flight):
+    with pytest.raises(InputError, match="give --out another"):
+        flight.report(out=flight.save() / "inspection.db")
 
 
 def test_the_command_reports_from_a_copy_of_the_file_alone(flight, tmp_path):
