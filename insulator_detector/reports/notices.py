@@ -28,7 +28,7 @@ def model_notices(report: Report) -> list[Notice]:
         measured = list(_recalls(header))
         text = f"{header.model_name} found {'; '.join(measured)}."
         if not measured:
-            text = f"The file of {header.model_name} records no measured recall; measure it before you rely on it."
+            text = f"The file of {header.model_name} records no measured recall."
         notices.append(Notice("Measured recall", text, warning=not measured))
     untested = "Anything unlike its test photos."
     if any(header.model_name.partition(".")[0] in _SHIPPED for header in models.values()):
