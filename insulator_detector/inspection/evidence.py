@@ -16,7 +16,9 @@ _STEPS_ACROSS = 32
 _NOISE_VARIANCE = 8.0
 """Of the difference between two pixels of a plain surface."""
 _CONTEXT_SIDE_PX = 1024
-_MIN_MARGIN_PX = 24
+_STRING_MARGIN = 0.1, 24
+_DEFECT_MARGIN = 1.5, 80
+"""A share of the box, and the least pixels. A defect is judged against the discs beside it."""
 _CROP_QUALITY = 92
 _CONTEXT_QUALITY = 75
 
@@ -79,8 +81,8 @@ class Encoder:
         if self._context is None or self._context[0] is not frame:
             self._context = frame, _jpeg(_shrunk(frame.image), _CONTEXT_QUALITY)
         x1, y1, x2, y2 = shot.box_xyxy
-        # A defect is judged against the discs on either side of it.
-        margin = max((1.5 if shot.defect else 0.1) * max(x2 - x1, y2 - y1), _MIN_MARGIN_PX)
+        share, least_px = _DEFECT_MARGIN if shot.defect else _STRING_MARGIN
+        margin = max(share * max(x2 - x1, y2 - y1), least_px)
         left, right = _span(x1 - margin, x2 + margin, width)
         top, bottom = _span(y1 - margin, y2 + margin, height)
         boxes = tuple(
