@@ -25,7 +25,7 @@ _PHASE_SPACING_M = 1.5
 _DISC_DOUBT_M = 0.08
 """Discs lie 0.15 m apart."""
 _SAME_DISC = 0.6
-"""In a defect's own sizes."""
+"""Of a disc, or of a defect that is larger."""
 
 
 @dataclass(eq=False)

@@ -23,6 +23,7 @@ _GATE = 14.0
 """Squared standard deviations between two points that are one."""
 _SHAPE_DOUBT = 0.05
 """A box's landmark wanders by this share of the string as the view changes."""
+_DISC_PITCH_M = 0.14
 _MAX_GROWTH = 1.35
 _MAX_TURN_RAD = math.radians(40)
 """From further round, a box's edges are other parts of the string."""
@@ -83,7 +84,7 @@ def match_rays(
 
 
 def defects_apart(old: Sequence[Ray], new: Sequence[Ray], match: Match) -> float | None:
-    """How far two defects lie from each other on the matched string, in their own sizes."""
+    """How far two defects lie from each other on the matched string, in discs or own sizes."""
     spots = [
         _spot(rays, match.avoided, depth)
         for rays, depth in zip((old, new), match.depths_m, strict=True)
@@ -92,7 +93,7 @@ def defects_apart(old: Sequence[Ray], new: Sequence[Ray], match: Match) -> float
         return None
     (a, size_a), (b, size_b) = spots[0], spots[1]
     # The scale is in doubt too, which tells most far from the landmark.
-    scale = np.maximum(size_a, size_b) + 0.1 * np.linalg.norm(a + b) / 2
+    scale = np.maximum(size_a, size_b).clip(min=_DISC_PITCH_M) + 0.1 * np.linalg.norm(a + b) / 2
     return float(np.linalg.norm((a - b) / scale))
 
 
