@@ -9,7 +9,6 @@ from typing import Any
 from insulator_detector.autopilots.announcer import Announcer
 from insulator_detector.errors import InputError
 
-# pymavlink takes any other name for a file, and runs it if it looks like a program.
 _ADDRESS = re.compile(r"(?:udpin|udpout|tcp):[\w.-]+:(\d{1,5})|/dev/[\w/.-]+(?:,\d+)?")
 # MAV_COMP_ID_ONBOARD_COMPUTER2, since MAVROS takes the first.
 COMPONENT_ID = 192
@@ -59,7 +58,11 @@ class MavlinkLink:
 
         while not self._closing.is_set():
             try:
-                port = mavutil.mavlink_connection(self._address, retries=1)
+                if self._address.startswith("/"):
+                    # mavlink_connection would run /dev/../bin/sh, and play a file as a log.
+                    port = mavutil.mavserial(self._address)
+                else:
+                    port = mavutil.mavlink_connection(self._address, retries=1)
                 try:
                     self._serve(port)
                 finally:

@@ -148,3 +148,14 @@ def test_an_alert_waits_for_a_link_that_starts_late(mavutil):
         with closing(mavutil.mavlink_connection(f"tcpin:127.0.0.1:{port}")) as peer:
             assert "#1" in listen(peer, has_text)[-1].text
             assert link.trouble is None
+
+
+def test_a_file_named_as_a_serial_port_is_not_run(mavutil, tmp_path):
+    pytest.importorskip("serial")
+    program = tmp_path / "port.elf"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    with closing(MavlinkLink(f"/dev/..{program}", Announcer())) as link:
+        while not (link.trouble or (tmp_path / "ran").exists()):
+            time.sleep(0.01)
+    assert not (tmp_path / "ran").exists()
