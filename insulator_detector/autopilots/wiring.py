@@ -23,6 +23,7 @@ class Wiring:
     gimbal_topic: str = ""
     range_topic: str = ""
     odometry_topic: str = ""
+    railway_line: str = ""
 
     def named(self) -> dict[Role, str]:
         topics = {role: getattr(self, f"{role}_topic") for role in _NAMED_ROLES}
@@ -58,7 +59,11 @@ def plan_topics(wiring: Wiring, types: Mapping[str, str], near: str = "") -> Pla
     }
     _choose_stack(plan, wiring, inside, near)
     # A stack's own guesses would be its internals, but a rangefinder is an addition to any.
-    guesses = GENERIC if plan.stack == "generic" else [s for s in GENERIC if s.role == "range"]
+    guesses = [source for source in GENERIC if plan.stack == "generic" or source.role == "range"]
+    # Reading odometry makes a railway inspection, and many a drone has it beside its GPS.
+    has_gps = wiring.fix_topic or any(_fitting(s, inside) for s in GENERIC if s.role == "fix")
+    if has_gps and not wiring.railway_line:
+        guesses = [source for source in guesses if source.role != "odometry"]
     _guess(plan, wiring, guesses, inside, near)
     for role, name in wiring.named().items():
         _take_named(plan, role, name, types)
@@ -124,16 +129,20 @@ def _choose_stack(plan: Plan, wiring: Wiring, types: Mapping[str, str], near: st
                 plan.choices.setdefault(source.role, Choice(topic, source))
 
 
+def _fitting(source: Source, types: Mapping[str, str]) -> list[str]:
+    return [
+        topic
+        for topic, type_name in types.items()
+        if type_name == source.type_name and re.fullmatch(source.name, topic)
+    ]
+
+
 def _guess(
     plan: Plan, wiring: Wiring, sources: Iterable[Source], types: Mapping[str, str], near: str
 ) -> None:
     settled = set(wiring.named())
     for source in sources:
-        fitting = [
-            topic
-            for topic, type_name in types.items()
-            if type_name == source.type_name and re.fullmatch(source.name, topic)
-        ]
+        fitting = _fitting(source, types)
         if source.role in settled or not fitting:
             continue
         settled.add(source.role)

@@ -71,3 +71,11 @@ def test_a_named_topic_that_is_absent_or_of_another_type_is_never_replaced():
     assert "fix" not in roles and "/rtk/fix is not present" in problems
     roles, problems = chosen(topics("mavros"), gimbal_topic="/mavros/imu/data")
     assert "gimbal" not in roles and "QuaternionStamped" in problems
+
+
+def test_a_drones_odometry_does_not_put_it_on_rails():
+    wheels = {"/odom": "nav_msgs/msg/Odometry"}
+    assert chosen(wheels | {"/fix": FIX}) == ({"fix": "/fix"}, "")
+    assert "odometry" in chosen(wheels | {"/fix": FIX}, railway_line="L7")[0]
+    assert "odometry" in chosen(wheels | {"/fix": FIX}, odometry_topic="/odom")[0]
+    assert "odometry" in chosen(wheels)[0]
