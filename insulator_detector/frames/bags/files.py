@@ -14,12 +14,12 @@ from urllib.parse import quote
 import yaml
 from rosbags import rosbag1
 from rosbags.interfaces import Connection, MessageDefinitionFormat
-from rosbags.rosbag2.storage_mcap import McapReader
+from rosbags.rosbag2.storage_mcap import DECOMPRESSORS, McapReader
 from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
 
 from insulator_detector.errors import InputError
 from insulator_detector.frames.bags import salvage
-from insulator_detector.frames.bags.salvage import Channel, Scan, zstd
+from insulator_detector.frames.bags.salvage import Channel, Scan, unpacked, zstd
 from insulator_detector.frames.bags.writer import METADATA_FILE, METADATA_KEY
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -32,6 +32,14 @@ _FORMATS: dict[bytes, tuple[Any, Callable[[Path], Scan]]] = {
 }
 _FILE_NAME = re.compile(r"[^.].*\.(mcap|db3|bag|bag\.active)(\.zstd)?", re.IGNORECASE)
 _WHAT_TO_GIVE = "give a rosbag2 folder, or an .mcap, .db3 or .bag file"
+
+# rosbags would unpack a chunk to any size.
+DECOMPRESSORS.update(
+    lz4=lambda data, _: unpacked(data, b"lz4"), zstd=lambda data, _: unpacked(data, b"zstd")
+)
+rosbag1.reader.decompressors.update(
+    lz4=lambda data: unpacked(data, b"lz4"), bz2=lambda data: unpacked(data, b"bz2")
+)
 
 
 def list_files(path: Path) -> list[Path]:

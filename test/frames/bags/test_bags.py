@@ -279,3 +279,12 @@ def test_any_damage_gives_messages_or_one_of_our_errors(small, share, noise, cut
             assert len(list(bag.messages())) <= 5
     except InputError as error:
         assert "; " in str(error)
+
+
+@pytest.mark.parametrize("kind", ["MCAP", "BZ2", "LZ4"])
+def test_a_finished_bags_chunks_are_unpacked_only_up_to_the_limit(tmp_path, monkeypatch, kind):
+    folder = tmp_path / "bag"
+    bag = compressed(folder, kind, "STORAGE") if kind == "MCAP" else ros1(folder, kind)
+    monkeypatch.setattr("insulator_detector.frames.bags.salvage.MAX_RECORD_BYTES", 3 * SIZE)
+    indices, damage = read(bag)
+    assert len(indices) < COUNT and damage
