@@ -10,14 +10,16 @@ from pathlib import Path
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import DRAWN_NAME, PHOTO_SUFFIXES
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts"})
+VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts"})
 # Passing over these in silence would leave a tower unexamined without anyone knowing.
 _FOREIGN_SUFFIXES = frozenset(
     {".dng", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".rw2", ".iiq"}
-    | {".heic", ".heif", ".avif", ".jxl", ".h264", ".h265", ".mxf"}
+    | {".heic", ".heif", ".avif", ".jxl", ".h264", ".h265", ".mxf", ".mpg", ".wmv", ".flv"}
 )
 # Bins, and the thumbnails that DJI, Sony and Synology keep in folders of their own.
 _NOT_THE_USERS = re.compile(r"\..*|\$RECYCLE\.BIN|System Volume Information|THM|THMBNL|@eaDir")
+# A report's pictures have boxes drawn on them, and would be found again as new defects.
+_REPORTED = re.compile(r"(^|/)pictures/(synthetic-)?[0-9a-f]{8}-\d+(\.edited-\d+)?\.jpg$")
 _THERMAL_VIDEO = re.compile(r"DJI_\d{14}_\d{4}_T")
 
 
@@ -83,7 +85,7 @@ def _walk(folder: Path, seen: set[Path], unreadable: dict[Path, str]) -> Iterato
             file
             for file in files
             if (file.suffix.lower() in PHOTO_SUFFIXES or is_video(file))
-            and not DRAWN_NAME.search(file.name)
+            and not (DRAWN_NAME.search(file.name) or _REPORTED.search(file.as_posix()))
         ]
         stems = {file.stem for file in media}
         for file in files:

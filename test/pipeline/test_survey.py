@@ -20,6 +20,7 @@ from insulator_detector.inspection.store import read_inspection
 from insulator_detector.pipeline.settings import Settings
 from insulator_detector.pipeline.survey import run_survey
 from insulator_detector.pipeline.survey_sources import readings_of
+from insulator_detector.reports.writing import write_reports
 
 CYAN = (0, 200, 200)
 HERE = {1: "N", 2: (47.0, 30.0, 0.0), 3: "E", 4: (8.0, 15.0, 0.0)}
@@ -288,3 +289,12 @@ def test_the_next_file_is_read_while_this_one_is_examined():
         assert next(items) == 2
         with pytest.raises(InputError, match="third"):
             next(items)
+
+
+def test_a_report_that_lies_on_the_card_is_not_surveyed(survey, photo, tmp_path):
+    photo("pictures/tower.jpg")
+    survey(out=tmp_path / "card")
+    write_reports([tmp_path / "card"])
+    assert len(list((tmp_path / "card/pictures").iterdir())) == 2
+    for out in (tmp_path / "card", tmp_path / "out"):
+        assert len(survey(out=out)[1].sources) == 1
