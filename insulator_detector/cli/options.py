@@ -55,6 +55,16 @@ def settings_from(
     return gather_settings(assignments or (), params, **options)
 
 
+def asset_list(given: Path | None, settings: "Settings") -> Path | None:
+    """That of `--assets`, or else the settings'. A bad one must not show only after an hour."""
+    from insulator_detector.inspection.assets_files import read_assets
+
+    path = given or (Path(settings.assets).expanduser() if settings.assets else None)
+    if path:
+        read_assets(path)
+    return path
+
+
 def renaming(pairs: list[str] | None) -> dict[str, str]:
     """The new name of each class that `--rename` gives one."""
     for pair in pairs or ():

@@ -11,6 +11,7 @@ from insulator_detector.cli.options import (
     OverModelOption,
     ParamsOption,
     SetOption,
+    asset_list,
     print_error,
     print_json,
     progress_bar,
@@ -74,14 +75,16 @@ def replay(
     given = locals()
     from insulator_detector.evaluation import replay as replaying
     from insulator_detector.evaluation.gates import GATES
-    from insulator_detector.inspection.assets_files import read_assets
+    from insulator_detector.pipeline.cameras import ONLY_CAMERA
+    from insulator_detector.pipeline.settings import DEFINITIONS
     from insulator_detector.reports.writing import write_reports
 
     cameras = ",".join(topic) if topic else None
+    if cameras == DEFINITIONS["image_topic"].default:
+        # Unnamed, the default would mean whichever camera the bag has.
+        cameras = f"{ONLY_CAMERA}={cameras}"
     settings = settings_from(assignments, params, model=model, backend=backend, image_topic=cameras)
-    if assets:
-        # A bad list must not come to light only after an hour's work.
-        read_assets(assets)
+    assets = asset_list(assets, settings)
     request = replaying.Request(
         bag,
         out,

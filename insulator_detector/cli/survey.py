@@ -12,6 +12,7 @@ from insulator_detector.cli.options import (
     OverModelOption,
     ParamsOption,
     SetOption,
+    asset_list,
     print_error,
     print_json,
     progress_bar,
@@ -39,15 +40,11 @@ def survey(
     as_json: JsonOption = False,
 ) -> None:
     """Turn a memory card's photos and videos into a work list."""
-    from insulator_detector.inspection.assets_files import read_assets
     from insulator_detector.pipeline.survey import run_survey
     from insulator_detector.reports.writing import write_reports
 
     settings = settings_from(assignments, params, model=model, backend=backend)
-    assets = assets or (Path(settings.assets).expanduser() if settings.assets else None)
-    if assets:
-        # A bad list must not come to light only after an hour's work.
-        read_assets(assets)
+    assets = asset_list(assets, settings)
     try:
         with progress_bar("Surveying") as advance:
             files = run_survey(

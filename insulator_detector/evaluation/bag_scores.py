@@ -65,13 +65,10 @@ class BagScorer:
         self._synthetic = bool(truth and truth.synthetic)
         self._predictions: list[Detections] = []
         self._truths: list[LabelledImage] = []
-        self._first_stamp_ns: int | None = None
         self._scores: Scores | None = None
         self.flight: FlightScores | None = None
 
     def add(self, result: FrameResult) -> None:
-        if self._first_stamp_ns is None:
-            self._first_stamp_ns = result.frame.stamp_ns
         if taken := self._labels.take(result.frame):
             label, truth = taken
             self._predictions.append(replace(self.detector.everything, views=()))
@@ -83,10 +80,7 @@ class BagScorer:
     def finish(self, folder: Path) -> dict[str, Any]:
         """The figures, once the inspection in `folder` has ended."""
         if not self._truths:
-            raise InputError(
-                f"no label in {self._source} has the stamp of a frame; give header stamps, such as "
-                f"the first frame's {self._first_stamp_ns}, and not the bag's receive times"
-            )
+            raise InputError(f"no frame that {self._source} labels can be decoded; label others")
         classes, thresholds = self.detector.classes, tuple(self.detector.thresholds.values())
         unboxed = unboxed_assets(self._truths, defect_mask(classes))
         truths = [replace(one, unlabelled_ids=one.unlabelled_ids | unboxed) for one in self._truths]

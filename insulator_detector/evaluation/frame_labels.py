@@ -73,17 +73,37 @@ class FrameLabels:
         self.total = sum(map(len, self._stamps.values()))
         if not self.total:
             raise InputError(f"{source} labels no frame of {', '.join(cameras)}; check its cameras")
+        self._check_stamps(source, bag, cameras)
 
     def take(self, frame: Frame) -> tuple[FrameLabel, LabelledImage] | None:
         """The labels of this frame, if it has any. Each is given once."""
-        stamps = self._stamps[frame.camera]
-        at = bisect.bisect_left(stamps, frame.stamp_ns)
-        near = min(stamps[max(at - 1, 0) : at + 1] or [0], key=lambda s: abs(s - frame.stamp_ns))
-        if abs(near - frame.stamp_ns) >= _SAME_FRAME_NS or near not in self._labels[frame.camera]:
+        near = self._labelled_stamp(frame.camera, frame.stamp_ns)
+        if near is None or near not in self._labels[frame.camera]:
             return None
         label = self._labels[frame.camera].pop(near)
         height, width = frame.image.shape[:2]
         return label, self._dataset.labelled(label.entry, width, height)
+
+    def _labelled_stamp(self, camera: str, stamp: int) -> int | None:
+        stamps = self._stamps[camera]
+        at = bisect.bisect_left(stamps, stamp)
+        near = min(stamps[max(at - 1, 0) : at + 1], key=lambda s: abs(s - stamp), default=None)
+        return near if near is not None and abs(near - stamp) < _SAME_FRAME_NS else None
+
+    def _check_stamps(self, source: str, bag: BagReader, cameras: Mapping[str, str]) -> None:
+        """Reads up to the first labelled frame, so that wrong labels do not cost a whole replay."""
+        names, first = {topic: name for name, topic in cameras.items()}, None
+        for record in bag.records(names):
+            with suppress(InputError):
+                stamp = stamp_ns(record.message()) or record.time_ns
+                first = first or stamp
+                if self._labelled_stamp(names[record.topic], stamp) is not None:
+                    return
+        if first:
+            raise InputError(
+                f"no label in {source} has the stamp of a frame; give header stamps, such as "
+                f"the first frame's {first}, and not the bag's receive times"
+            )
 
 
 def _truth_topics(source: str, bag: BagReader, cameras: Mapping[str, str]) -> dict[str, str]:

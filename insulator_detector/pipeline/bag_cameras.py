@@ -41,7 +41,10 @@ def with_cameras(bag: BagReader, settings: Settings) -> Settings:
                 f"give --topic (image_topic:= in a launch) one of {_listed(bag, present)}"
             )
         images[name] = image
-        if info := _match(wanted.info or info_topic_beside(image), calibrations):
+        # The last is for /camera/h264 or /camera/compressed, which image_transport did not name.
+        beside = info_topic_beside(image), f"{image.rpartition('/')[0]}/camera_info"
+        matches = (_match(one, calibrations) for one in ([wanted.info] if wanted.info else beside))
+        if info := next(filter(None, matches), None):
             infos[name] = info
         elif wanted.info:
             raise InputError(

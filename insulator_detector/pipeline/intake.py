@@ -8,7 +8,7 @@ from typing import Any
 from insulator_detector.errors import InputError
 from insulator_detector.frames import decoding
 from insulator_detector.frames.frame import Frame
-from insulator_detector.pipeline.stamps import stamp_oddity
+from insulator_detector.pipeline.stamps import UsableStamps, stamp_oddity
 from insulator_detector.pipeline.troubles import Troubles, explain
 from insulator_detector.pipeline.unseen import UnseenTime
 from insulator_detector.telemetry.timing import EventCounter, LatencyWindow
@@ -73,11 +73,9 @@ class Intake:
         self.unseen = unseen
         self.triggered = triggered
         self.statistics = FrameStatistics()
-        self.latest: tuple[int, int] | None = None
-        """The latest frame's stamp as it is used, and when it arrived."""
+        self.stamps = UsableStamps()
         self._submit = submit
         self._video = decoding.FrameDecoder(name, triggered)
-        self._previous_stamp_ns: int | None = None
 
     def receive(self, messages: Sequence[Any], now_ns: int, lost: int = 0) -> None:
         """Take all that waited, oldest first. `now_ns` is on the clock that stamps should follow.
@@ -146,25 +144,18 @@ class Intake:
             self._submit(arrival)
 
     def _admit(self, message: Any, stamp_ns: int, now_ns: int, arrived_s: float) -> Arrival:
-        previous_ns, self._previous_stamp_ns = self._previous_stamp_ns, stamp_ns
         self.statistics.received.add()
-        if oddity := stamp_oddity(stamp_ns, previous_ns, now_ns):
+        if oddity := stamp_oddity(stamp_ns, self.stamps.previous_ns, now_ns):
             self.statistics.oddly_stamped.add()
             self.statistics.odd_stamps.note(oddity)
         age_ms = None if oddity else (now_ns - stamp_ns) / 1e6
-        # Tracks live in seconds, which such stamps do not count.
-        if stamp_ns == 0:
-            stamp_ns = now_ns
-        elif stamp_ns == previous_ns and self.latest is not None:
-            stamp_ns = self.latest[0] + now_ns - self.latest[1]
-        self.latest = stamp_ns, now_ns
-        return Arrival(self, message, stamp_ns, arrived_s, age_ms)
+        return Arrival(self, message, self.stamps.take(stamp_ns, now_ns), arrived_s, age_ms)
 
     def _lose(self, count: int, until_ns: int) -> None:
         self.statistics.lost += count
         self.interrupt()
         self._miss(
-            self.latest[0] if self.latest else until_ns,
+            self.stamps.latest[0] if self.stamps.latest else until_ns,
             until_ns,
             "frames were lost on the way",
             "give the camera's driver the DDS profile config/large_frames.xml",

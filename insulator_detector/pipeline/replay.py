@@ -102,8 +102,7 @@ class _Run:
 
     def reject(self, bad: BadFrame) -> None:
         self._summary.rejected_frames += 1
-        if bad.cause in self._causes or len(self._causes) < _MAX_CAUSES:
-            self._causes[bad.cause] += 1
+        self._count(bad.cause)
         self._blind[bad.camera] = self._blind.get(bad.camera, (bad, 0))[0], bad.stamp_ns
 
     def examine(self, shot: Shot) -> FrameResult:
@@ -112,9 +111,11 @@ class _Run:
         self._note_blind(frame.camera, frame.stamp_ns)
         pipeline.set_intrinsics(frame.camera, shot.intrinsics)
         result = pipeline.process(frame)
+        if result.blind:
+            self._count(result.blind)
         names = pipeline.detector.class_names
         data = serialize_detections(
-            frame.stamp_ns, frame.frame_id, result.found, result.track_ids, names
+            shot.own_stamp_ns, frame.frame_id, result.found, result.track_ids, names
         )
         writer.write_serialized(self._topics[frame.camera], DETECTIONS, shot.time_ns, data)
         if self._video:
@@ -122,7 +123,7 @@ class _Run:
         self._summary.frames += 1
         for class_id in result.found.class_ids.tolist():
             self._summary.detections[names[class_id]] += 1
-        return result
+        return replace(result, frame=replace(frame, stamp_ns=shot.own_stamp_ns))
 
     def finish(self) -> None:
         summary = self._summary
@@ -137,6 +138,10 @@ class _Run:
         for cause, count in self._causes.items():
             summary.warnings.append(f"{count} of the frames could not be examined: {cause}")
         self._pipeline.end_inspection()
+
+    def _count(self, cause: str) -> None:
+        if cause in self._causes or len(self._causes) < _MAX_CAUSES:
+            self._causes[cause] += 1
 
     def _note_blind(self, camera: str, until_ns: int = 0) -> None:
         if camera in self._blind:

@@ -5,6 +5,25 @@ _AHEAD_NS = 100_000_000
 _BEHIND_NS = 10_000_000_000
 
 
+class UsableStamps:
+    """One camera's stamps, with the times of arrival standing in for those that tell no time."""
+
+    def __init__(self) -> None:
+        self.previous_ns: int | None = None
+        """The latest frame's own stamp."""
+        self.latest: tuple[int, int] | None = None
+        """Its stamp as it is used, and when it arrived."""
+
+    def take(self, stamp_ns: int, arrival_ns: int) -> int:
+        previous_ns, self.previous_ns = self.previous_ns, stamp_ns
+        if stamp_ns == 0:
+            stamp_ns = arrival_ns
+        elif stamp_ns == previous_ns and self.latest is not None:
+            stamp_ns = self.latest[0] + arrival_ns - self.latest[1]
+        self.latest = stamp_ns, arrival_ns
+        return stamp_ns
+
+
 def stamp_oddity(stamp_ns: int, previous_ns: int | None, now_ns: int) -> str | None:
     """What is wrong with a stamp and what to do about it, or None."""
     if stamp_ns == 0:

@@ -102,8 +102,8 @@ class Camera:
     def _on_images(self, messages: list[Any], lost: int) -> None:
         self._heard_s = time.monotonic()
         self.intake.receive(messages, self._node.get_clock().now().nanoseconds, lost)
-        if self._on_frame and self.intake.latest:
-            self._on_frame(*self.intake.latest)
+        if self._on_frame and (latest := self.intake.stamps.latest):
+            self._on_frame(*latest)
 
     def _on_info(self, messages: list[Any], lost: int) -> None:
         self._pass_on_info(self._info.name, messages[-1])

@@ -173,9 +173,9 @@ def test_bad_labels_are_refused_with_the_cause(replay, bag, tmp_path):
         (twice, "the same stamp"),
         (late, "give header stamps"),
     ):
-        assert not (tmp_path / "out").exists()
         with pytest.raises(InputError, match=cause):
             replay(bag, "--labels", labels)
+        assert not (tmp_path / "out").exists()
 
 
 def test_limits_set_the_exit_status(replay, bag):
@@ -333,3 +333,49 @@ def test_a_photo_given_as_a_bag_gets_one_line(tmp_path):
     result = subprocess.run([*command, "--out", tmp_path / "out"], capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1 and "photo.jpg is not a bag" in line
+
+
+def test_a_repeated_stamp_is_kept_for_the_boxes_while_bag_time_places_them(replay, bag, tmp_path):
+    with BagReader(bag) as reader, BagWriter(tmp_path / "stuck") as stuck:
+        for topic, time_ns, message in reader.messages([CAMERA, "/gps/fix"]):
+            if topic == CAMERA:
+                message.header.stamp.nanosec = START_NS % 10**9
+                message.header.stamp.sec = START_NS // 10**9
+            stuck.write(topic, time_ns, message)
+    replay(bag, out="sound")
+    replay(tmp_path / "stuck")
+    assert {array.header.stamp.nanosec for *_, array in arrays(tmp_path / "out")} == {123_456_789}
+    sound, stuck = (read_inspection(tmp_path / out).findings[0] for out in ("sound", "out"))
+    assert (stuck.last_stamp_ns, stuck.position) == (sound.last_stamp_ns, sound.position)
+
+
+def test_a_fix_before_the_first_frame_counts_whatever_the_recorders_clock(replay, bag, tmp_path):
+    with BagReader(bag) as reader, BagWriter(tmp_path / "late") as late:
+        for topic, time_ns, message in reader.messages([CAMERA, "/gps/fix"]):
+            if topic == CAMERA or time_ns < stamp(1):
+                late.write(topic, time_ns + 10**15, message)
+    replay(tmp_path / "late")
+    assert read_inspection(tmp_path / "out").findings[0].position.latitude_deg == 47
+
+
+def test_the_default_topic_can_be_chosen_and_the_settings_assets_count(replay, tmp_path):
+    bag = flight(tmp_path / "bag", topics=("camera/image_raw", "/other/image"))
+    (tmp_path / "towers.csv").write_text("name,latitude,longitude\nMast 7,47,8\n")
+    report = replay(bag, "--topic", "camera/image_raw", "--set", f"assets={tmp_path}/towers.csv")
+    assert report["cameras"] == {"camera": "camera/image_raw"}
+    assert "Mast 7" in (tmp_path / "out/findings.csv").read_text()
+
+
+def test_black_frames_and_an_unused_heading_are_said_aloud(replay, tmp_path):
+    with BagWriter(tmp_path / "bag") as bag:
+        black = cv2.imencode(".png", np.zeros((64, 64, 3), np.uint8))[1]
+        for topic, kind, fields in (
+            ("/imu", "Imu", {"orientation": {"w": 1}}),
+            ("/eye/camera_info", "CameraInfo", {}),
+            ("/eye/compressed", "CompressedImage", {"data": black}),
+        ):
+            bag.write(topic, START_NS, bag.make(f"sensor_msgs/msg/{kind}", **fields))
+    dark, heading = replay(tmp_path / "bag", "--set", "camera_mount_deg=0,20,0")["warnings"]
+    assert "all black" in dark and "set autopilot to generic" in heading
+    settings = read_inspection(tmp_path / "out").header.settings
+    assert settings["camera_info_topic"] == "camera=/eye/camera_info"
