@@ -181,7 +181,8 @@ def measure(
         memory_mb = rig.memory_mb(pids)
 
     rates_hz = [len(heard_ms) / seconds for heard_ms in latencies_ms]
-    p50_ms, p99_ms = np.percentile(np.concatenate(latencies_ms), (50, 99))
+    every_ms = [ms for heard_ms in latencies_ms for ms in heard_ms] or [np.nan]
+    p50_ms, p99_ms = np.percentile(every_ms, (50, 99))
     boxes = len(deserialize_message(latest[0], kind).detections)
     cells = (
         f"{sum(rates_hz):.1f} | {min(rates_hz):.1f} | {p50_ms:.1f} | {p99_ms:.1f} | {boxes} | "
