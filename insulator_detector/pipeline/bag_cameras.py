@@ -84,4 +84,5 @@ def _joined(topics: Mapping[str, str]) -> str:
 
 
 def _listed(bag: BagReader, topics: Sequence[str]) -> str:
-    return ", ".join(f"{topic} ({bag.counts[topic]} frames)" for topic in topics)
+    # With a slash, so that none reads as image_topic's default when it is given back.
+    return ", ".join(f"/{topic.lstrip('/')} ({bag.counts[topic]} frames)" for topic in topics)

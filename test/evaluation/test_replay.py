@@ -360,6 +360,8 @@ def test_a_fix_before_the_first_frame_counts_whatever_the_recorders_clock(replay
 
 def test_the_default_topic_can_be_chosen_and_the_settings_assets_count(replay, tmp_path):
     bag = flight(tmp_path / "bag", topics=("camera/image_raw", "/other/image"))
+    with pytest.raises(InputError, match=" /camera/image_raw "):
+        replay(bag)
     (tmp_path / "towers.csv").write_text("name,latitude,longitude\nMast 7,47,8\n")
     report = replay(bag, "--topic", "camera/image_raw", "--set", f"assets={tmp_path}/towers.csv")
     assert report["cameras"] == {"camera": "camera/image_raw"}
