@@ -60,13 +60,17 @@ def plan_topics(wiring: Wiring, types: Mapping[str, str], near: str = "") -> Pla
     _choose_stack(plan, wiring, inside, near)
     # A stack's own guesses would be its internals, but a rangefinder is an addition to any.
     guesses = [source for source in GENERIC if plan.stack == "generic" or source.role == "range"]
-    # Reading odometry makes a railway inspection, and many a drone has it beside its GPS.
-    has_gps = wiring.fix_topic or any(_fitting(s, inside) for s in GENERIC if s.role == "fix")
-    if has_gps and not wiring.railway_line:
-        guesses = [source for source in guesses if source.role != "odometry"]
-    _guess(plan, wiring, guesses, inside, near)
+    # Reading odometry makes a railway inspection, and a drone's may appear before its GPS does.
+    unasked = [s for s in guesses if s.role == "odometry" and not wiring.railway_line]
+    _guess(plan, wiring, [source for source in guesses if source not in unasked], inside, near)
     for role, name in wiring.named().items():
         _take_named(plan, role, name, types)
+    unread = [topic for source in unasked for topic in _fitting(source, inside)]
+    if unread and not plan.problems and plan.choices.keys().isdisjoint({"fix", "odometry"}):
+        plan.problems.append(
+            f"no fix, and {unread[0]} places findings only on a railway; "
+            "start the GPS driver, or set railway_line"
+        )
     if plan.stack == "generic" and wiring.autopilot == "auto" and not plan.choices:
         plan.stack = "none"
     return plan

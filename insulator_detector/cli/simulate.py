@@ -75,7 +75,7 @@ def simulate(
     command = ["insulator-detector", "replay", str(out), "--out", f"{out}-results"]
     command += ["--labels", "/ground_truth"]
     if railway:
-        command += ["--topic", "all", "--set", "triggered=true"]
+        command += ["--topic", "all", "--set", "triggered=true", "--set", "railway_line=synthetic"]
     else:
         command += ["--assets", str(out / ASSETS_FILE)]
         if autopilot == "generic":

@@ -185,7 +185,7 @@ def test_a_range_counts_only_within_its_limits(metres, kept):
 
 def travelled(states):
     """For (x, y, speed) a second apart."""
-    adapter = adapter_for([("/odom", "nav_msgs/msg/Odometry", {})])
+    adapter = adapter_for([("/odom", "nav_msgs/msg/Odometry", {})], railway_line="L7")
     for second, (x, y, speed) in enumerate(states):
         at_ns = NOW + second * 10**9
         pose, twist = {"pose": {"position": {"x": x, "y": y}}}, {"twist": {"linear": {"x": speed}}}

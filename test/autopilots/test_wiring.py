@@ -78,4 +78,8 @@ def test_a_drones_odometry_does_not_put_it_on_rails():
     assert chosen(wheels | {"/fix": FIX}) == ({"fix": "/fix"}, "")
     assert "odometry" in chosen(wheels | {"/fix": FIX}, railway_line="L7")[0]
     assert "odometry" in chosen(wheels | {"/fix": FIX}, odometry_topic="/odom")[0]
-    assert "odometry" in chosen(wheels)[0]
+
+
+def test_odometry_that_appears_before_the_gps_is_not_read_and_says_so():
+    roles, problems = chosen({"/odom": "nav_msgs/msg/Odometry"})
+    assert roles == {} and "/odom" in problems and "set railway_line" in problems

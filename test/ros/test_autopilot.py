@@ -172,18 +172,16 @@ def test_standard_messages_give_the_position_and_the_example_prints_it(start_nod
     assert example.returncode == 0
 
 
-def test_odometry_and_a_rangefinder_are_found(waiting_node):
+def test_a_rangefinder_is_found_and_odometry_is_left_to_railways(waiting_node):
     from nav_msgs.msg import Odometry
     from sensor_msgs.msg import Range
 
     node = waiting_node.node
     wheels = node.create_publisher(Odometry, "wheel/odom", 5)
     laser = node.create_publisher(Range, "gimbal/range", 5)
-    wanted = {"odometry_age_s", "range_topic"}
-    waiting_node.report(
-        lambda report: wanted <= report.by_status["autopilot"].keys(),
-        lambda: wheels.publish(Odometry()),
-    )
+    waiting_node.until(lambda: "or set railway_line" in waiting_node.log)
+    waiting_node.report(lambda report: "range_topic" in report.by_status["autopilot"])
+    assert not wheels.get_subscription_count()
     node.destroy_publisher(wheels)
     node.destroy_publisher(laser)
 

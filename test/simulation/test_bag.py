@@ -36,7 +36,8 @@ def command(*arguments):
 
 def read_back(flight, folder, kinds, **options):
     write_bag(flight, folder, **options)
-    adapter = Adapter(Wiring(**GENERIC_SETTINGS if "generic" in options.values() else {}))
+    named = GENERIC_SETTINGS if "generic" in options.values() else {}
+    adapter = Adapter(Wiring(**named, railway_line="L7" if flight.railway else ""))
     with open_bag(folder) as bag:
         messages = bag.messages(adapter.choose(bag.topics))
         read = [
@@ -108,5 +109,6 @@ def test_the_printed_command_scores_the_bag_and_its_report_says_synthetic(
     replayed = command(*shlex.split(made.stdout.splitlines()[-1])[1:], "--model", probe_model)
     assert replayed.returncode == 0, replayed.stderr
     assert "Defects found" in replayed.stdout
-    assert read_inspection(tmp_path / "my bag-results").header.synthetic
+    header = read_inspection(tmp_path / "my bag-results").header
+    assert header.synthetic and header.railway == bool(options)
     assert "synthetic" in (tmp_path / "my bag-results/findings.geojson").read_text().lower()
