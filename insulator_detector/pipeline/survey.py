@@ -75,7 +75,14 @@ def run_survey(
         if resume:
             _check_same(read_inspection(out).header, out, pipeline, asdict(settings) | own)
         source = ", ".join(map(str, paths[:3])) + (" and others" if paths[3:] else "")
-        pipeline.start_inspection(out, resume=resume, kind="survey", source=source, extra=own)
+        pipeline.start_inspection(
+            out,
+            resume=resume,
+            kind="survey",
+            source=source,
+            synthetic=settings.synthetic,
+            extra=own,
+        )
         # Only now, under the writer's lock, can no other survey add to what is read.
         reader = _Reader(read_inspection(out), max_fps, on_unreadable)
         for path, error in card.unreadable.items():

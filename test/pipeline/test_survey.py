@@ -298,3 +298,9 @@ def test_a_report_that_lies_on_the_card_is_not_surveyed(survey, photo, tmp_path)
     assert len(list((tmp_path / "card/pictures").iterdir())) == 2
     for out in (tmp_path / "card", tmp_path / "out"):
         assert len(survey(out=out)[1].sources) == 1
+
+
+@pytest.mark.parametrize("synthetic", [False, True])
+def test_rendered_photos_can_be_marked_as_such(survey, photo, synthetic):
+    photo("a.jpg")
+    assert survey(synthetic=synthetic)[1].header.synthetic == synthetic
