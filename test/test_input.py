@@ -12,6 +12,8 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
+from insulator_detector.cli.app import app
+
 MEMORY_CAP = 1 << 30
 # One process for all, since starting Python costs more than any refusal.
 RUN_EACH = """
@@ -74,7 +76,12 @@ VEHICLE = {
     f"{REPLAY} huge.mcap": "huge.mcap",
     **{
         f"{command} {file}": cause
-        for command in ("info", "detect a.jpg --model", "survey a.jpg --out OUT --model")
+        for command in (
+            "info",
+            "engine --model",
+            "detect a.jpg --model",
+            "survey a.jpg --out OUT --model",
+        )
         for file, cause in {
             "lfs.onnx": "git lfs pull",
             "empty.onnx": "not a whole ONNX",
@@ -84,6 +91,11 @@ VEHICLE = {
         }.items()
     },
     "bench --model lfs.onnx": "git lfs pull",
+    # A bad model or asset list is one of its checks, and fails as such.
+    "doctor --seconds 0 --set min_scor=0.5": "did you mean min_score",
+    "doctor --seconds 0 --params missing.yaml": "cannot be read",
+    "doctor --seconds 0 --params huge.yaml": "above the limit",
+    "doctor --seconds 0 --params code.yaml": "not YAML",
     "report bare": "does not exist",
     "report a.jpg": "not an SQLite file",
     "report empty.db": "is empty",
@@ -179,6 +191,11 @@ def unclear_answers(folder, causes, *preparation, cap=MEMORY_CAP):
         if not (status and len(said) == 1 and said[0].startswith("error: ") and cause in said[0]):
             unclear[line] = f"{status} {text}"
     return "\n".join(f"{line}\n    {answer}" for line, answer in unclear.items())
+
+
+def test_every_command_is_tried():
+    commands = {command.callback.__name__ for command in app.registered_commands}
+    assert {line.split()[0] for line in VEHICLE | OFFLINE} == commands
 
 
 def test_vehicle_commands_refuse_each_in_one_line(folder):
