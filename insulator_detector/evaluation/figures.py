@@ -10,7 +10,7 @@ from typing import Any
 from insulator_detector.errors import BackendError, InputError
 
 # From the Okabe-Ito palette, which the colour-blind can tell apart.
-BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+BLUE, ORANGE = "#0072b2", "#e69f00"
 _STYLE: Any = {"font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
 
 

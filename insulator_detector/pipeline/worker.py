@@ -50,9 +50,6 @@ class NewestWorker(Generic[Item]):
                 self.drop_waiting()
             self._changed.notify_all()
 
-    def waiting(self, lane: str = "") -> int:
-        return len(self._lanes.get(lane, ()))
-
     def drop_waiting(self) -> None:
         with self._changed:
             lanes, self._lanes = self._lanes, {}

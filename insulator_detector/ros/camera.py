@@ -51,14 +51,7 @@ class Camera:
         if settings.triggered:
             depths = {name: max(depth, settings.queue_frames) for name, depth in depths.items()}
         self.images = FollowedTopic(node, topics.image, depths, self._on_images, self._on_error)
-        self._info = FollowedTopic(
-            node,
-            topics.info or info_topic_beside(self.images.name),
-            {"sensor_msgs/msg/CameraInfo": 1},
-            self._on_info,
-            self._on_error,
-            take_latched=True,
-        )
+        self._info = calibration_of(node, self.images, topics.info, self._on_info, self._on_error)
 
     def describe(self) -> Values:
         match = self.images.match
@@ -114,6 +107,18 @@ class Camera:
 
     def _on_error(self, error: Exception) -> None:
         self.intake.statistics.bad_frames.note(f"its message is unreadable ({explain(error)})")
+
+
+def calibration_of(
+    node: Node,
+    images: FollowedTopic,
+    named: str,
+    on_info: Callable[[list[Any], int], None],
+    on_error: Callable[[Exception], None],
+) -> FollowedTopic:
+    """The CameraInfo topic that is named, or else the one beside the images."""
+    name, depths = named or info_topic_beside(images.name), {"sensor_msgs/msg/CameraInfo": 1}
+    return FollowedTopic(node, name, depths, on_info, on_error, take_latched=True)
 
 
 def explain_silence(node: Node, images: FollowedTopic) -> str:

@@ -19,7 +19,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from insulator_detector.autopilots.mavlink import is_address, require_pymavlink
 from insulator_detector.frames.decoding import CAMERA_TYPES
 from insulator_detector.inspection.intrinsics import Intrinsics
-from insulator_detector.pipeline.cameras import CameraTopics, info_topic_beside
+from insulator_detector.pipeline.cameras import CameraTopics
 from insulator_detector.pipeline.preflight.camera import CAMERA_CHECKS, CameraSample
 from insulator_detector.pipeline.preflight.checks import Check, guarded
 from insulator_detector.pipeline.preflight.network import check_network
@@ -28,7 +28,7 @@ from insulator_detector.pipeline.settings import Settings
 from insulator_detector.pipeline.troubles import explain
 from insulator_detector.ros.alerts import STATUS_TEXT, mavros_topic
 from insulator_detector.ros.autopilot import Autopilot, message_class
-from insulator_detector.ros.camera import explain_silence
+from insulator_detector.ros.camera import calibration_of, explain_silence
 from insulator_detector.ros.topic import FollowedTopic
 
 _DISCOVERY_S = 3.0
@@ -48,14 +48,7 @@ class _Camera:
         self._node, self._triggered = node, settings.triggered
         depths = dict.fromkeys(CAMERA_TYPES, _DEPTH)
         self._images = FollowedTopic(node, topics.image, depths, self._on_images, self._on_error)
-        self._info = FollowedTopic(
-            node,
-            topics.info or info_topic_beside(self._images.name),
-            {"sensor_msgs/msg/CameraInfo": 1},
-            self._on_info,
-            self._on_error,
-            take_latched=True,
-        )
+        self._info = calibration_of(node, self._images, topics.info, self._on_info, self._on_error)
         self._match = self._images.match
 
     def follow(self) -> None:

@@ -66,7 +66,7 @@ def test_lanes_take_turns_and_each_keeps_its_newest():
     meeting.wait()
     for item in ("a1", "a2", "a3", "a4", "a5", "b1", "c1", "c2"):
         worker.submit(item, lane=item[0])
-    assert worker.waiting("a") == 3
+    assert dropped == ["a1", "a2"]
     meeting.wait()
     worker.wait_until_idle(20)
     assert (done[1:], dropped) == (["a3", "b1", "c1", "a4", "c2", "a5"], ["a1", "a2"])
