@@ -19,7 +19,7 @@ endif
 .PHONY: help setup demo test test-jetpack lint docs
 
 help:
-	@echo "make demo          run a camera and the node as ROS 2 processes; PHOTOS=dir takes real photos"
+	@echo "make demo          fly a rendered line through the real node to a report; PHOTOS=dir takes photos"
 	@echo "make setup         install everything, PyTorch included, into $(VENV)"
 	@echo "make test          run the tests; ARGS='-k node' goes to pytest"
 	@echo "make test-jetpack  test the vehicle side on JetPack 6's Python, numpy and OpenCV"
