@@ -107,7 +107,7 @@ def _run(
         detector, export = pipeline.detector, None
         if request.export_every_s is not None:
             truth, folder = read_truth(bag), request.out / FRAMES_FOLDER
-            synthetic = bool(truth and truth.synthetic)
+            synthetic = request.settings.synthetic or bool(truth and truth.synthetic)
             export = FrameExport(folder, detector.class_names, request.export_every_s, synthetic)
 
         def on_result(result: FrameResult) -> None:

@@ -41,6 +41,11 @@ def info_topic_beside(image_topic: str) -> str:
     return "/".join([*parts[: -2 if is_transport else -1], "camera_info"])
 
 
+def output_topic(camera: str, kind: str, node: str = "/insulator_detector") -> str:
+    """Where the node publishes a camera's results, and so where bags and the player have them."""
+    return f"{node}/{kind}" if camera == ONLY_CAMERA else f"{node}/{camera}/{kind}"
+
+
 def _by_name(setting: str, text: str) -> dict[str, str]:
     entries = [entry.strip() for entry in text.split(",") if entry.strip()]
     topics: dict[str, str] = {}

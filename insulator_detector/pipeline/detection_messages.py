@@ -13,10 +13,6 @@ _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 _NUMBERS = struct.Struct("<d 48xd288x 2d8x2d")
 
 
-def detections_topic(camera: str, cameras: int, node: str = "/insulator_detector") -> str:
-    return f"{node}/{camera}/detections" if cameras > 1 else f"{node}/detections"
-
-
 def serialize_detections(
     stamp_ns: int,
     frame_id: str,

@@ -16,7 +16,8 @@ from insulator_detector.frames.frame import Frame
 from insulator_detector.frames.read_ahead import read_ahead
 from insulator_detector.inspection.truth import WORLD_TOPIC, Truth
 from insulator_detector.pipeline.bag_source import BadFrame, BagSource, Shot
-from insulator_detector.pipeline.detection_messages import detections_topic, serialize_detections
+from insulator_detector.pipeline.cameras import output_topic
+from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.pipeline.processing import FrameResult, Pipeline
 
 DETECTIONS_BAG = "detections"
@@ -160,7 +161,7 @@ class _Run:
         )
         self._writer = self._stack.enter_context(BagWriter(self._out / DETECTIONS_BAG))
         for camera in cameras:
-            topic = detections_topic(camera, len(cameras))
+            topic = output_topic(camera, "detections")
             # Played beside a recording, these must not mix with what was detected in flight.
             self._topics[camera] = f"/replay{topic}" if topic in self._bag.topics else topic
             if self._video:

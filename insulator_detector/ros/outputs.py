@@ -13,7 +13,7 @@ from std_msgs.msg import Header, String
 from vision_msgs.msg import Detection2DArray, LabelInfo
 
 from insulator_detector.detection.drawing import draw_detections
-from insulator_detector.pipeline.cameras import ONLY_CAMERA
+from insulator_detector.pipeline.cameras import output_topic
 from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.pipeline.processing import FrameResult, Pipeline
 from insulator_detector.pipeline.troubles import explain
@@ -45,12 +45,11 @@ class Outputs:
         node, earlier = self._node, self._cameras
         self._cameras = {}
         for name in cameras:
-            prefix = "~" if name == ONLY_CAMERA else f"~/{name}"
+            boxes = output_topic(name, "detections", "~")
+            pictures = output_topic(name, "annotated/compressed", "~")
             self._cameras[name] = earlier.get(name) or _CameraOutputs(
-                node.create_lifecycle_publisher(Detection2DArray, f"{prefix}/detections", 10),
-                node.create_lifecycle_publisher(
-                    CompressedImage, f"{prefix}/annotated/compressed", 1
-                ),
+                node.create_lifecycle_publisher(Detection2DArray, boxes, 10),
+                node.create_lifecycle_publisher(CompressedImage, pictures, 1),
             )
         for name in earlier.keys() - self._cameras.keys():
             for publisher in earlier[name]:

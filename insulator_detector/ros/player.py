@@ -25,7 +25,7 @@ from insulator_detector.frames.bags.types import MessageTypes
 from insulator_detector.frames.decoding import stamp_ns
 from insulator_detector.frames.read_ahead import read_ahead
 from insulator_detector.pipeline.bag_cameras import with_cameras
-from insulator_detector.pipeline.detection_messages import detections_topic
+from insulator_detector.pipeline.cameras import output_topic
 from insulator_detector.pipeline.parameter_files import gather_settings
 from insulator_detector.pipeline.replay import open_bag
 from insulator_detector.pipeline.settings import Settings
@@ -68,7 +68,7 @@ class Player:
         self._sent_s: dict[tuple[str, int], float] = {}
         self._sent = dict.fromkeys(settings.cameras, 0)
         self._latencies_ms: dict[str, list[float]] = {name: [] for name in settings.cameras}
-        self._answers = [detections_topic(name, len(self._sent)) for name in self._sent]
+        self._answers = [output_topic(name, "detections") for name in self._sent]
         kind = message_class("vision_msgs/msg/Detection2DArray")
         for name, topic in zip(self._sent, self._answers, strict=True):
             node.create_subscription(kind, topic, partial(self._on_answer, name), 100, raw=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rclpy.node import Node
 from rclpy.serialization import serialize_message
 
+from insulator_detector.pipeline.cameras import output_topic
 from insulator_detector.pipeline.health import Values
 from insulator_detector.pipeline.inspections import inspections_dir
 from insulator_detector.pipeline.processing import FrameResult
@@ -35,13 +36,13 @@ class Recorder:
         if not settings.record:
             return
         # Here, since a node that does not record has no use for rosbags.
-        from insulator_detector.pipeline import detection_messages, recording
+        from insulator_detector.pipeline import recording
 
         own = node.get_fully_qualified_name()
         self._topics = {
             camera: (
                 re.sub(r"(/compressed|/ffmpeg|/foxglove)?$", "/compressed", topic, count=1),
-                detection_messages.detections_topic(camera, len(cameras), own),
+                output_topic(camera, "detections", own),
             )
             for camera, topic in cameras.items()
         }

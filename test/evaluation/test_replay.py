@@ -210,6 +210,17 @@ def test_exported_frames_are_labels_for_replay_and_a_set_for_train(replay, bag, 
     assert [len(image.class_ids) for image in dataset.split("val")] == [2]
 
 
+def test_a_single_named_camera_has_the_nodes_topic(replay, bag, tmp_path):
+    replay(bag, "--topic", "left=/camera/image_raw")
+    with BagReader(tmp_path / "out/detections") as written:
+        assert list(written.topics) == ["/insulator_detector/left/detections"]
+
+
+def test_exported_frames_say_when_the_setting_marks_them_synthetic(replay, bag, tmp_path):
+    replay(bag, "--export-frames", "--set", "synthetic=true")
+    assert "synthetic frames" in (tmp_path / "out/frames/train.json").read_text()
+
+
 def test_the_video_has_every_frame_at_its_time(replay, bag, tmp_path):
     replay(bag, "--video")
     with av.open(str(tmp_path / "out/annotated.mp4")) as video:
