@@ -122,7 +122,7 @@ class Adapter:
     def troubles(self, now_ns: int) -> list[str]:
         """What keeps findings from being placed, each with its remedy."""
         plan, feeds = self.plan, self.feeds
-        troubles = list(plan.problems)
+        troubles = [*plan.problems, *plan.hints]
         if not (troubles or plan.stack == "none" or {"fix", "odometry"} & feeds.keys()):
             troubles.append(f"no fix: {plan.stack} has no position topic; set fix_topic")
         return troubles + [text for feed in feeds.values() if (text := feed.trouble(now_ns))]

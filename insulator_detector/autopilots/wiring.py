@@ -44,6 +44,8 @@ class Plan:
     namespace: str | None = None
     choices: dict[Role, Choice] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+    """Why there is no position, although nothing is wired wrongly."""
 
 
 def plan_topics(wiring: Wiring, types: Mapping[str, str], near: str = "") -> Plan:
@@ -67,7 +69,7 @@ def plan_topics(wiring: Wiring, types: Mapping[str, str], near: str = "") -> Pla
         _take_named(plan, role, name, types)
     unread = [topic for source in unasked for topic in _fitting(source, inside)]
     if unread and not plan.problems and plan.choices.keys().isdisjoint({"fix", "odometry"}):
-        plan.problems.append(
+        plan.hints.append(
             f"no fix, and {unread[0]} places findings only on a railway; "
             "start the GPS driver, or set railway_line"
         )

@@ -104,9 +104,9 @@ class BagSource:
         return self._done / self._total
 
     def warnings(self) -> list[str]:
-        feeds = self.adapter.feeds.values()
+        plan, feeds = self.adapter.plan, self.adapter.feeds.values()
         layouts = [feed.trouble(0) or "" for feed in feeds if feed.unreadable]
-        lines = [*self.adapter.plan.problems, *self._unreadable.values(), *layouts]
+        lines = [*plan.problems, *plan.hints, *self._unreadable.values(), *layouts]
         if self._wants_heading and (heading := self.adapter.describe(0).get("heading")):
             lines.append(f"findings get the vehicle's position, as its heading is {heading}")
         return lines

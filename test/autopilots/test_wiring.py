@@ -1,6 +1,7 @@
 import flyby
 import pytest
 
+from insulator_detector.autopilots.adapter import Adapter
 from insulator_detector.autopilots.wiring import Wiring, plan_topics
 
 FIX, RANGE = "sensor_msgs/msg/NavSatFix", "sensor_msgs/msg/Range"
@@ -81,5 +82,9 @@ def test_a_drones_odometry_does_not_put_it_on_rails():
 
 
 def test_odometry_that_appears_before_the_gps_is_not_read_and_says_so():
-    roles, problems = chosen({"/odom": "nav_msgs/msg/Odometry"})
-    assert roles == {} and "/odom" in problems and "set railway_line" in problems
+    adapter = Adapter()
+    assert adapter.choose({"/odom": "nav_msgs/msg/Odometry"}) == {}
+    (trouble,) = adapter.troubles(0)
+    assert "/odom" in trouble and "set railway_line" in trouble
+    # `delay` refuses a plan with problems, and needs no position.
+    assert not adapter.plan.problems
