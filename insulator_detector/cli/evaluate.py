@@ -9,6 +9,7 @@ from insulator_detector.cli.options import (
     DEFAULT_MODEL,
     BackendOption,
     JsonOption,
+    option,
     print_json,
     renaming,
 )
@@ -16,61 +17,57 @@ from insulator_detector.cli.options import (
 _PHOTOS, _THRESHOLDS, _OUTPUT = "Photos and classes", "Thresholds", "Output"
 
 
-def _option(panel: str | None, text: str, *flags: str) -> object:
-    return typer.Option(*flags, help=text, rich_help_panel=panel)
-
-
 def evaluate(
     data: Annotated[list[Path], typer.Argument(help="YOLO, COCO or Pascal VOC data sets.")],
     model: Annotated[
-        str, _option(None, "A shipped model's name, a model file, or COCO predictions (.json).")
+        str, option(None, "A shipped model's name, a model file, or COCO predictions (.json).")
     ] = DEFAULT_MODEL,
     against: Annotated[
-        str | None, _option(None, "A second model or prediction file, for a paired comparison.")
+        str | None, option(None, "A second model or prediction file, for a paired comparison.")
     ] = None,
     backend: BackendOption = "auto",
     split: Annotated[
-        str | None, _option(_PHOTOS, "By default test, if there is one; val to choose thresholds.")
+        str | None, option(_PHOTOS, "By default test, if there is one; val to choose thresholds.")
     ] = None,
     healthy: Annotated[
         list[Path] | None,
-        _option(_PHOTOS, "Photos without defects: a folder, a list or a data set. Repeatable."),
+        option(_PHOTOS, "Photos without defects: a folder, a list or a data set. Repeatable."),
     ] = None,
     healthy_split: Annotated[
-        str | None, _option(_PHOTOS, "The split of --healthy data sets, if not --split.")
+        str | None, option(_PHOTOS, "The split of --healthy data sets, if not --split.")
     ] = None,
     condition: Annotated[
         list[str] | None,
-        _option(_PHOTOS, "Repeat in grey, night, fog, blur, rain, shrunk or all. Repeatable."),
+        option(_PHOTOS, "Repeat in grey, night, fog, blur, rain, shrunk or all. Repeatable."),
     ] = None,
     classes: Annotated[
-        list[str] | None, _option(_PHOTOS, "Score only this class. Repeatable.", "--class")
+        list[str] | None, option(_PHOTOS, "Score only this class. Repeatable.", "--class")
     ] = None,
     rename: Annotated[
         list[str] | None,
-        _option(_PHOTOS, "OLD=NEW gives a class the model's name; OLD= drops it. Repeatable."),
+        option(_PHOTOS, "OLD=NEW gives a class the model's name; OLD= drops it. Repeatable."),
     ] = None,
     first_category_id: Annotated[
-        int | None, _option(_PHOTOS, "The id of the first class in a prediction file: 0 or 1.")
+        int | None, option(_PHOTOS, "The id of the first class in a prediction file: 0 or 1.")
     ] = None,
     false_alarm_rate: Annotated[
         float | None,
-        _option(_THRESHOLDS, "Choose thresholds at which this share of healthy photos alarms."),
+        option(_THRESHOLDS, "Choose thresholds at which this share of healthy photos alarms."),
     ] = None,
     min_true_share: Annotated[
-        float, _option(_THRESHOLDS, "The share of defect boxes that must be true at them.")
+        float, option(_THRESHOLDS, "The share of defect boxes that must be true at them.")
     ] = 0.5,
     write_thresholds: Annotated[
-        bool, _option(_THRESHOLDS, "Store them in the model file.", "--write-thresholds")
+        bool, option(_THRESHOLDS, "Store them in the model file.", "--write-thresholds")
     ] = False,
     write_figures: Annotated[
-        bool, _option(_OUTPUT, "Store the figures in the model file.", "--write-figures")
+        bool, option(_OUTPUT, "Store the figures in the model file.", "--write-figures")
     ] = False,
     out: Annotated[
-        Path | None, _option(_OUTPUT, "A folder for the report, the plots and the worst mistakes.")
+        Path | None, option(_OUTPUT, "A folder for the report, the plots and the worst mistakes.")
     ] = None,
     overwrite: Annotated[
-        bool, _option(_OUTPUT, "Replace earlier files in --out.", "--overwrite")
+        bool, option(_OUTPUT, "Replace earlier files in --out.", "--overwrite")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -46,6 +46,11 @@ OverBackendOption = Annotated[
 ]
 
 
+def option(panel: str | None, text: str, *flags: str) -> object:
+    """An option in a panel of the help page."""
+    return typer.Option(*flags, help=text, rich_help_panel=panel)
+
+
 def settings_from(
     assignments: list[str] | None, params: Path | None = None, **options: Any
 ) -> "Settings":

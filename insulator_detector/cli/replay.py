@@ -12,6 +12,7 @@ from insulator_detector.cli.options import (
     ParamsOption,
     SetOption,
     asset_list,
+    option,
     print_error,
     print_json,
     progress_bar,
@@ -25,15 +26,11 @@ LIMIT_NOT_MET = 3
 _SCORES, _LIMITS, _OUTPUT = "Scores", f"Limits, which give exit status {LIMIT_NOT_MET}", "Output"
 
 
-def _option(panel: str | None, text: str, *flags: str) -> object:
-    return typer.Option(*flags, help=text, rich_help_panel=panel)
-
-
 def replay(
     bag: Annotated[Path, typer.Argument(help="A rosbag2 folder, or an .mcap, .db3 or .bag file.")],
-    out: Annotated[Path, _option(None, "A new folder for the inspection and its reports.")],
+    out: Annotated[Path, option(None, "A new folder for the inspection and its reports.")],
     topic: Annotated[
-        list[str] | None, _option(None, "A camera, as TOPIC or NAME=TOPIC, or all. Repeatable.")
+        list[str] | None, option(None, "A camera, as TOPIC or NAME=TOPIC, or all. Repeatable.")
     ] = None,
     model: OverModelOption = None,
     backend: OverBackendOption = None,
@@ -41,34 +38,34 @@ def replay(
     assignments: SetOption = None,
     assets: AssetsOption = None,
     labels: Annotated[
-        str | None, _option(_SCORES, "COCO JSON keyed by stamp, a folder of it, or a bag's topic.")
+        str | None, option(_SCORES, "COCO JSON keyed by stamp, a folder of it, or a bag's topic.")
     ] = None,
     rename: Annotated[
         list[str] | None,
-        _option(_SCORES, "OLD=NEW gives a class the model's name; OLD= drops it. Repeatable."),
+        option(_SCORES, "OLD=NEW gives a class the model's name; OLD= drops it. Repeatable."),
     ] = None,
     against: Annotated[
-        str | None, _option(_SCORES, "A second model, for a paired comparison.")
+        str | None, option(_SCORES, "A second model, for a paired comparison.")
     ] = None,
-    min_map50: Annotated[float | None, _option(_LIMITS, "As a fraction.")] = None,
-    min_map50_95: Annotated[float | None, _option(_LIMITS, "As a fraction.")] = None,
+    min_map50: Annotated[float | None, option(_LIMITS, "As a fraction.")] = None,
+    min_map50_95: Annotated[float | None, option(_LIMITS, "As a fraction.")] = None,
     min_defect_recall: Annotated[
-        float | None, _option(_LIMITS, "The share of labelled defect boxes that are found.")
+        float | None, option(_LIMITS, "The share of labelled defect boxes that are found.")
     ] = None,
     max_false_alarm_rate: Annotated[
-        float | None, _option(_LIMITS, "The share of frames without a defect that raise one.")
+        float | None, option(_LIMITS, "The share of frames without a defect that raise one.")
     ] = None,
     min_flight_recall: Annotated[
-        float | None, _option(_LIMITS, "The share of a rendered flight's defects with a finding.")
+        float | None, option(_LIMITS, "The share of a rendered flight's defects with a finding.")
     ] = None,
     max_false_findings: Annotated[
-        int | None, _option(_LIMITS, "On the whole of a rendered flight.")
+        int | None, option(_LIMITS, "On the whole of a rendered flight.")
     ] = None,
-    video: Annotated[bool, _option(_OUTPUT, "Write an MP4 with the boxes.", "--video")] = False,
+    video: Annotated[bool, option(_OUTPUT, "Write an MP4 with the boxes.", "--video")] = False,
     export_frames: Annotated[
-        bool, _option(_OUTPUT, "Write frames and labels to correct.", "--export-frames")
+        bool, option(_OUTPUT, "Write frames and labels to correct.", "--export-frames")
     ] = False,
-    export_every_s: Annotated[float, _option(_OUTPUT, "Between exported video frames.")] = 1.0,
+    export_every_s: Annotated[float, option(_OUTPUT, "Between exported video frames.")] = 1.0,
     as_json: JsonOption = False,
 ) -> None:
     """Run every frame of a bag through the node's pipeline, without ROS, and score it."""
