@@ -51,6 +51,40 @@ def associate(
     return pairs, offset
 
 
+def pair_as_one(tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int) -> dict[int, Track]:
+    """The pairs under the likeliest shift that is common to all tracks, as on one string."""
+    fits = [
+        (track, n, *_compare(track, seen, (0.0, 0.0)))
+        for track in tracks
+        for n, seen in boxes.items()
+        if seen.class_id == track.class_id
+    ]
+    best: tuple[float, dict[int, Track]] = 0.0, {}
+    for leader, first, right, down, unlike in fits:
+        doubt_x, doubt_y = (axis.pp + _slack(axis) for axis in (leader.x, leader.y))
+        cost = right**2 / doubt_x + down**2 / doubt_y + unlike + _novice(leader) - _GATE
+        if cost > 0:
+            continue
+        rest = [
+            (x - right) ** 2 / _slack(t.x) + (y - down) ** 2 / _slack(t.y) + its + _novice(t)
+            for t, _, x, y, its in fits
+        ]
+        pairs = {first: leader}
+        for its_cost, row in sorted((each, row) for row, each in enumerate(rest) if each < _GATE):
+            track, n = fits[row][:2]
+            if n not in pairs and track not in pairs.values():
+                pairs[n] = track
+                cost += its_cost - _GATE
+        if cost < best[0]:
+            best = cost, pairs
+    return best[1]
+
+
+def _novice(track: Track) -> float:
+    """A track that was seen once must not take the box of one that is sure."""
+    return 2 / track.frames
+
+
 def _pair(
     tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int, offset: Offset
 ) -> tuple[dict[int, Track], int]:
@@ -85,8 +119,8 @@ def _candidates(
         right, down, unlike = _compare(track, seen, offset)
         cost = right**2 / doubt_x + down**2 / doubt_y + unlike
         if cost < _GATE:
-            # A track that is vague, or was seen once, must not take the box of one that is sure.
-            cost += math.log(doubt_x * doubt_y / slack_x / slack_y) + 2 / track.frames
+            # A track that is vague must not take the box of one that is sure.
+            cost += math.log(doubt_x * doubt_y / slack_x / slack_y) + _novice(track)
             yield cost, row, index, right**2 / slack_x + down**2 / slack_y < _SNUG
 
 

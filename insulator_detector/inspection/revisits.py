@@ -26,6 +26,7 @@ _DISC_DOUBT_M = 0.08
 """Discs lie 0.15 m apart."""
 _SAME_DISC = 0.6
 """Of a disc, or of a defect that is larger."""
+_CLEAR_LEAD = 0.7
 
 
 @dataclass(eq=False)
@@ -68,7 +69,7 @@ class Revisits:
             if known.record.id < record.id and _row(known) not in others and _near(known, new)
         ]
         earlier.sort(key=lambda known: (_apart_m(known.record, record), -known.record.id))
-        same_as = None if isinstance(record, String) else self._same_defect(new, earlier, beside)
+        same_as = None if isinstance(record, String) else self._same_defect(new, earlier, around)
         if same_as is None and (isinstance(record, String) or record.confirmed):
             before, span_ns = self._latest.get(record.id), span_of(rays)
             stale = before is None or span_ns > (1 if final else 2) * before.compared_ns
@@ -136,22 +137,31 @@ class Revisits:
         new.matches = {known.record.id: match for known, match in met.items()}
         return rows.pop()
 
-    def _same_defect(self, new: _Known, earlier: list[_Known], beside: list[_Known]) -> int | None:
-        """The one earlier defect on the same disc of the same string."""
+    def _same_defect(self, new: _Known, earlier: list[_Known], around: list[_Known]) -> int | None:
+        """The one earlier defect on the same disc of the same string.
+
+        A string's box may be a disc off, so no neighbour of either may fit nearly as well.
+        """
         string = self._latest.get(_string_id(new))
         if string is None:
             return None
-        rows = set()
-        for known in earlier:
-            match = string.matches.get(_string_id(known))
-            apart = match and defects_apart(known.rays, new.rays, match)
-            if match is None or apart is None or apart > _SAME_DISC:
-                continue
-            rivals = [k for k in beside if _string_id(k) == _string_id(new)]
-            gaps = [defects_apart(known.rays, rival.rays, match) for rival in rivals]
-            if all(gap is None or gap > apart for gap in gaps):
-                rows.add(_row(known))
-        return rows.pop() if len(rows) == 1 else None
+        gaps = {
+            known: gap
+            for known in around
+            if (match := string.matches.get(_string_id(known)))
+            and (gap := defects_apart(known.rays, new.rays, match)) is not None
+        }
+        old = min(gaps, key=gaps.__getitem__, default=None)
+        if old is None or old not in earlier or gaps[old] > _SAME_DISC:
+            return None
+        match = string.matches[_string_id(old)]
+        rivals = [gap for known, gap in gaps.items() if _row(known) != _row(old)] + [
+            gap
+            for known in around
+            if _string_id(known) == _string_id(new) and _together(known, new)
+            if (gap := defects_apart(old.rays, known.rays, match)) is not None
+        ]
+        return _row(old) if all(gap > gaps[old] + _CLEAR_LEAD for gap in rivals) else None
 
 
 def _string_id(known: _Known) -> int:

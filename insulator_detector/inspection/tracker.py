@@ -18,6 +18,7 @@ from insulator_detector.inspection.association import (
 )
 from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
+from insulator_detector.inspection.seats import carry, note_seat, pair_siblings, siblings
 from insulator_detector.inspection.tracks import Axis, Track
 
 COAST_S = 1.5
@@ -93,7 +94,7 @@ class Tracker:
         # A string's place tells where its defects are, so it is settled first.
         known = [track for track in self.tracks if track.is_defect]
         for track in known:
-            self._carry(track)
+            carry(track)
         tracks |= self._match(known, defects)
 
         scores, sightings = found.scores.tolist(), []
@@ -110,8 +111,16 @@ class Tracker:
     def _match(self, tracks: list[Track], boxes: dict[int, Seen]) -> dict[int, Track]:
         """Correct the tracks that have a box, and begin one for each other box."""
         pairs, offset = associate(tracks, boxes, max(self.size))
+        groups = siblings(tracks)
+        for group in groups:
+            pair_siblings(group, boxes, pairs, max(self.size))
         paired = set(pairs.values())
         moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
+        for group in groups:
+            if leader := next((t for t in group if t in paired and t.frames > 1), None):
+                for track in group:
+                    if track not in paired:
+                        _move_with(track, leader, moved[leader], track.x.noise)
         moved = dict(islice(moved.items(), _MAX_NEIGHBOURS))
         if moved:
             self._follow([t for t in tracks if not t.is_defect and t not in paired], moved)
@@ -168,31 +177,7 @@ class Tracker:
             # Only the parallax between the two is left in doubt.
             parallax = 0.03 * max(self.size) + 0.1 * _distance(track, near)
             variance = (parallax * (self.now_s - track.seen_s)) ** 2
-            axes = zip((track.x, track.y), (near.x, near.y), moved[near], strict=True)
-            for axis, its, (shift, speed) in axes:
-                axis.centre += shift
-                axis.speed += speed
-                _tighten(axis, its.pp + variance)
-
-    def _carry(self, defect: Track) -> None:
-        """Put a defect where it was on its string, if the string is better known than it is."""
-        string = defect.string
-        if string is None or defect.anchor is None:
-            return
-        box, then, cut_then = defect.anchor
-        now = string.box
-        for low, axis, its in ((0, defect.x, string.x), (1, defect.y, string.y)):
-            edges = [e for e in (low, low + 2) if not (cut_then[e] or string.cuts[e])]
-            centre = (box[low] + box[low + 2]) / 2
-            if len(edges) == 2:
-                scale = its.size / max(then[low + 2] - then[low], 1.0)
-                centre = now[low] + (centre - then[low]) * scale
-            elif edges:
-                centre += now[edges[0]] - then[edges[0]]
-            variance = its.pp + its.noise
-            if edges and variance < axis.pp:
-                axis.centre, axis.speed = centre, its.speed
-                _tighten(axis, variance)
+            _move_with(track, near, moved[near], variance)
 
     def _count_looks(self, views: Sequence[View]) -> None:
         for track in self.tracks:
@@ -219,21 +204,21 @@ class Tracker:
                 for gone in [t for t in votes if self.now_s - t.seen_s > COAST_S]:
                     del votes[gone]
                 votes[under] = votes.get(under, 0) + 1
-                defect.string = max(votes, key=votes.__getitem__)
-                defect.string.has_defect = True
+                if (host := max(votes, key=votes.__getitem__)) is not defect.string:
+                    defect.string, host.has_defect = host, True
+                    for axis in (defect.x, defect.y):
+                        axis.from_low = axis.from_high = None
             string = defect.string
             if string and string.seen_s == self.now_s:
-                defect.anchor = box, string.box, string.cuts
-            elif defect.anchor and string and self.now_s - string.seen_s > 0.5:
-                defect.anchor = None
+                note_seat(defect, box)
             if defect in slips:
                 continue
             defect.support += 1
-            # What is found away from any string is more often steelwork, so it takes longer.
-            stray = self._has_assets and string is None
-            needed = confirm_frames * (2 if stray else 1)
+            # What is found away from any string is more often steelwork, so a person decides.
+            if self._has_assets and string is None:
+                continue
             lasted = confirm_frames == 1 or self.now_s - defect.born_s >= _CONFIRM_S
-            defect.confirmed |= not stray if still else lasted and defect.support >= needed
+            defect.confirmed |= still or (lasted and defect.support >= confirm_frames)
 
     def _slips(self, undecided: list[Track]) -> set[Track]:
         """A box beside a confirmed defect is a second defect once two frames have shown both."""
@@ -294,11 +279,16 @@ def _correct(track: Track, seen: Seen, offset: tuple[float, float]) -> list[tupl
     return changes
 
 
-def _tighten(axis: Axis, variance: float) -> None:
-    if variance < axis.pp:
-        axis.pv *= variance / axis.pp
-        axis.vv *= math.sqrt(variance / axis.pp)
-        axis.pp = variance
+def _move_with(
+    track: Track, other: Track, changes: list[tuple[float, float]], variance: float
+) -> None:
+    """Give a missed track the correction of one that was seen."""
+    axes = zip((track.x, track.y), (other.x, other.y), changes, strict=True)
+    for axis, its, (shift, speed) in axes:
+        axis.centre += shift
+        axis.lead = shift
+        axis.speed += speed
+        axis.tighten(its.pp + variance)
 
 
 def _distance(a: Track, b: Track) -> float:

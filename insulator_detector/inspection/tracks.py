@@ -1,5 +1,6 @@
 """One object followed through a camera's frames: where it is, and what was seen of it."""
 
+import math
 from dataclasses import dataclass, field
 
 from insulator_detector.inspection.evidence import Shot
@@ -10,13 +11,31 @@ from insulator_detector.inspection.records import Box, RailPlace
 class Axis:
     """A Kalman filter of a box's centre and speed along one axis, in pixels and seconds."""
 
-    __slots__ = ("centre", "pp", "pv", "size", "speed", "vv", "wobble")
+    __slots__ = (
+        "centre",
+        "from_high",
+        "from_low",
+        "lead",
+        "pp",
+        "pv",
+        "seatings",
+        "size",
+        "speed",
+        "vv",
+        "wobble",
+    )
 
     def __init__(self, low: float, high: float, speed: float, speed_variance: float) -> None:
         self.centre, self.size, self.speed = (low + high) / 2, max(high - low, 1.0), speed
         self.wobble = 0.0
         """The recent variance of half its size: how unsure the detector is of its ends."""
         self.pp, self.pv, self.vv = self.noise, 0.0, speed_variance
+        self.lead = 0.0
+        """How far this frame has shown it to be ahead of its prediction."""
+        self.from_low: float | None = None
+        self.from_high: float | None = None
+        """Of a defect: its mean distance from either end of its string, over `seatings` frames."""
+        self.seatings = 0
 
     @property
     def noise(self) -> float:
@@ -25,9 +44,17 @@ class Axis:
 
     def predict(self, step_s: float, shift: float, jolt: float, acceleration: float) -> None:
         self.centre += shift + self.speed * step_s
+        self.lead = 0.0
         self.pp += step_s * (2 * self.pv + step_s * (self.vv + acceleration * step_s / 3)) + jolt
         self.pv += step_s * (self.vv + acceleration * step_s / 2)
         self.vv += acceleration * step_s
+
+    def tighten(self, variance: float) -> None:
+        """Take a smaller doubt of the centre from elsewhere."""
+        if variance < self.pp:
+            self.pv *= variance / self.pp
+            self.vv *= math.sqrt(variance / self.pp)
+            self.pp = variance
 
     def correct(
         self, low: float, high: float, cut_low: bool, cut_high: bool
@@ -41,6 +68,7 @@ class Axis:
         doubt = self.pp + self.noise + change
         gain, speed_gain = self.pp / doubt, self.pv / doubt
         self.wobble += 0.3 * (change - self.wobble)
+        self.lead = gain * miss
         self.speed += speed_gain * miss
         self.vv -= speed_gain * self.pv
         self.pv *= 1 - gain
@@ -81,8 +109,6 @@ class Track:
     """Frames that also showed the confirmed defects right beside it."""
     string: "Track | None" = None
     votes: dict["Track", int] = field(default_factory=dict)
-    anchor: tuple[Box, Box, Cuts] | None = None
-    """A defect's box and its string's, when both were last seen."""
     has_defect: bool = False
 
     first_stamp_ns: int = 0

@@ -199,6 +199,19 @@ def test_a_revisit_in_doubt_is_linked_and_not_merged(drone, second):
     assert len(run.announced) == 2
 
 
+def test_a_revisit_does_not_take_a_defect_for_its_neighbour(drone):
+    def two(*discs_m):
+        return lambda east: [projected(east)[0], *(projected(east, disc_m=m)[1] for m in discs_m)]
+
+    run = drone()
+    run.fly(boxes=two(0.5, 0.35))
+    # As when the string's box ends a little short.
+    run.fly(start_s=60, boxes=two(0.39, 0.24))
+    upper, lower, upper_again, lower_again = run.end().findings
+    assert upper_again.same_as in (None, upper.id)
+    assert lower_again.same_as in (None, lower.id)
+
+
 def test_the_vehicle_s_position_never_merges(stage):
     run = stage()
     run.fly(speed=0)

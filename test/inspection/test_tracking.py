@@ -40,10 +40,12 @@ def test_a_two_frame_pass_and_a_stray_defect_are_kept_for_review(stage):
     assert not run.announced
 
 
-def test_a_still_does_not_confirm_a_defect_without_a_string(stage):
+@pytest.mark.parametrize(("seconds", "still"), [(0.1, True), (3, False)])
+def test_a_defect_without_a_string_is_left_for_review(stage, seconds, still):
     run = stage()
-    run.see(0, BROKEN, still=True)
+    run.hover(0, seconds, BROKEN, still=still)
     assert [(f.confirmed, bool(f.evidence)) for f in run.end().findings] == [(False, True)]
+    assert not run.announced
 
 
 def test_a_rare_flicker_is_not_confirmed(stage):
@@ -76,6 +78,20 @@ def test_defects_on_neighbouring_discs_and_twin_strings_stay_apart(stage):
     ids = {run.see(n / 10, *(moved(box, 6 * n - 100) for box in boxes)) for n in range(30)}
     assert ids == {(1, 2, 3, 4, 5)}
     assert [finding.string_id for finding in confirmed(run.end())] == [1, 1, 2]
+
+
+def test_neighbouring_defects_that_jump_by_a_disc_together_keep_their_tracks(stage):
+    run, boxes = stage(), (BROKEN, moved(BROKEN, 0, 14))
+    run.hover(0, 1, STRING, *boxes)
+    assert set(run.hover(1, 1, STRING, *(moved(box, 0, 13) for box in boxes))) == {(1, 2, 3)}
+
+
+def test_a_missed_defect_moves_with_its_neighbour(stage):
+    run, lower = stage(), moved(BROKEN, 0, 20)
+    run.hover(0, 1, STRING, BROKEN, lower)
+    for n, down in enumerate((6, 12, 18)):
+        run.see(1 + n / 10, STRING, moved(BROKEN, 0, down))
+    assert run.see(1.3, STRING, moved(lower, 0, 18)) == (1, 3)
 
 
 def test_far_apart_defects_that_are_never_seen_together_stay_apart(stage):

@@ -1,0 +1,90 @@
+"""Where defects sit on their strings, which keeps a track from slipping to the next disc.
+
+Between two frames a turning camera leaves a box's place in doubt by a disc or more. But a defect
+keeps its seat on the string, and the defects of one string move as one.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from insulator_detector.inspection.association import Seen, pair_as_one, touching
+from insulator_detector.inspection.records import Box
+from insulator_detector.inspection.tracks import Axis, Track
+
+_LEAST_GAIN = 0.15
+"""A seat is a mean over many frames, so that one wrong box does not move it."""
+_MAX_SIBLINGS = 8
+_SEAT_DOUBT = 6.0
+"""A string's box is wrong in the same way for many frames, so each of them counts for less."""
+
+
+def carry(defect: Track) -> None:
+    """Draw a defect towards its seat, as far as the string is better known than it is."""
+    string = defect.string
+    if string is None:
+        return
+    for low, axis, its in ((0, defect.x, string.x), (1, defect.y, string.y)):
+        if (centre := _seat(axis, its, string.cuts[low], string.cuts[low + 2])) is not None:
+            # Where the string was far from its prediction, so is the defect.
+            axis.pp += _SEAT_DOUBT * max(its.lead**2 - 2 * its.noise, 0.0)
+            variance = _SEAT_DOUBT * (its.pp + its.noise)
+            share = axis.pp / (axis.pp + variance)
+            axis.centre += share * (centre - axis.centre)
+            axis.speed += share * (its.speed - axis.speed)
+            axis.tighten(share * variance)
+
+
+def note_seat(defect: Track, box: Box) -> None:
+    """Take in a frame that shows both the defect and its string."""
+    string = defect.string
+    assert string
+    for low, axis, its in ((0, defect.x, string.x), (1, defect.y, string.y)):
+        cut_low, cut_high = string.cuts[low], string.cuts[low + 2]
+        centre, seat = (box[low] + box[low + 2]) / 2, _seat(axis, its, cut_low, cut_high)
+        axis.seatings = 1 if seat is None else axis.seatings + 1
+        if seat is not None:
+            centre = seat + max(1 / axis.seatings, _LEAST_GAIN) * (centre - seat)
+        if not cut_low:
+            axis.from_low = centre - (its.centre - its.size / 2)
+        if not cut_high:
+            axis.from_high = (its.centre + its.size / 2) - centre
+
+
+def _seat(axis: Axis, string: Axis, cut_low: bool, cut_high: bool) -> float | None:
+    """The defect's centre, by those ends of the string that are in the frame."""
+    low, high = string.centre - string.size / 2, string.centre + string.size / 2
+    from_low, from_high = None if cut_low else axis.from_low, None if cut_high else axis.from_high
+    if from_low is None:
+        return None if from_high is None else high - from_high
+    if from_high is None:
+        return low + from_low
+    return low + string.size * from_low / max(from_low + from_high, 1.0)
+
+
+def siblings(defects: Iterable[Track]) -> list[list[Track]]:
+    """The defects of each string that has several, those seen most often first."""
+    groups: dict[Track, list[Track]] = defaultdict(list)
+    for defect in defects:
+        if defect.string:
+            groups[defect.string].append(defect)
+    return [
+        sorted(group, key=lambda track: -track.frames)[:_MAX_SIBLINGS]
+        for group in groups.values()
+        if len(group) > 1
+    ]
+
+
+def pair_siblings(
+    group: Sequence[Track], boxes: dict[int, Seen], pairs: dict[int, Track], side_px: int
+) -> None:
+    """Pair one string's defects anew, if their pattern as a whole fits the boxes."""
+    string = group[0].string
+    assert string
+    free = [n for n in boxes if n not in pairs]
+    on_it = [free[column] for _, column in touching([string.box], [boxes[n].box for n in free])]
+    near = {n: boxes[n] for n in (*on_it, *(n for n, track in pairs.items() if track in group))}
+    if 1 < len(near) <= _MAX_SIBLINGS and len(better := pair_as_one(group, near, side_px)) > 1:
+        for n in near:
+            if pairs.get(n) in better.values():
+                del pairs[n]
+        pairs.update(better)
