@@ -9,7 +9,7 @@ from insulator_detector.inspection.pose import metres_per_degree, wrapped
 from insulator_detector.inspection.rays import Ray, span_of
 from insulator_detector.inspection.records import Finding, Position, Sighted, String
 from insulator_detector.inspection.rules import Rules
-from insulator_detector.inspection.sameness import Match, defects_apart, match_rays
+from insulator_detector.inspection.sameness import Match, match_rays, same_disc
 
 Seen = TypeVar("Seen", String, Finding)
 
@@ -24,9 +24,6 @@ _PHASE_SPACING_M = 1.5
 """Strings hang further apart than this, unless they are twins."""
 _DISC_DOUBT_M = 0.08
 """Discs lie 0.15 m apart."""
-_SAME_DISC = 0.6
-"""Of a disc, or of a defect that is larger."""
-_CLEAR_LEAD = 0.7
 
 
 @dataclass(eq=False)
@@ -69,8 +66,10 @@ class Revisits:
             if known.record.id < record.id and _row(known) not in others and _near(known, new)
         ]
         earlier.sort(key=lambda known: (_apart_m(known.record, record), -known.record.id))
-        same_as = None if isinstance(record, String) else self._same_defect(new, earlier, around)
-        if same_as is None and (isinstance(record, String) or record.confirmed):
+        # Unconfirmed defects are not remembered, so two of one frame could join the same row.
+        confirmed = isinstance(record, Finding) and record.confirmed
+        same_as = self._same_defect(new, earlier, around) if confirmed else None
+        if same_as is None and (confirmed or isinstance(record, String)):
             before, span_ns = self._latest.get(record.id), span_of(rays)
             stale = before is None or span_ns > (1 if final else 2) * before.compared_ns
             if before and not stale and before.met_row not in others:
@@ -138,30 +137,18 @@ class Revisits:
         return rows.pop()
 
     def _same_defect(self, new: _Known, earlier: list[_Known], around: list[_Known]) -> int | None:
-        """The one earlier defect on the same disc of the same string.
-
-        A string's box may be a disc off, so no neighbour of either may fit nearly as well.
-        """
+        """The one earlier defect on the same disc of the same string."""
         string = self._latest.get(_string_id(new))
-        if string is None:
+        if string is None or not string.matches:
             return None
-        gaps = {
-            known: gap
-            for known in around
-            if (match := string.matches.get(_string_id(known)))
-            and (gap := defects_apart(known.rays, new.rays, match)) is not None
-        }
-        old = min(gaps, key=gaps.__getitem__, default=None)
-        if old is None or old not in earlier or gaps[old] > _SAME_DISC:
-            return None
-        match = string.matches[_string_id(old)]
-        rivals = [gap for known, gap in gaps.items() if _row(known) != _row(old)] + [
-            gap
-            for known in around
-            if _string_id(known) == _string_id(new) and _together(known, new)
-            if (gap := defects_apart(old.rays, known.rays, match)) is not None
-        ]
-        return _row(old) if all(gap > gaps[old] + _CLEAR_LEAD for gap in rivals) else None
+        news = [new, *(k for k in around if _string_id(k) == _string_id(new) and _together(k, new))]
+        rows = set()
+        for string_id, match in string.matches.items():
+            olds = [known for known in around if _string_id(known) == string_id]
+            index = same_disc([k.rays for k in olds], [k.rays for k in news], match)
+            if index is not None and olds[index] in earlier:
+                rows.add(_row(olds[index]))
+        return rows.pop() if len(rows) == 1 else None
 
 
 def _string_id(known: _Known) -> int:

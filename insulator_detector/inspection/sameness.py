@@ -24,6 +24,10 @@ _GATE = 14.0
 _SHAPE_DOUBT = 0.05
 """A box's landmark wanders by this share of the string as the view changes."""
 _DISC_PITCH_M = 0.14
+_SAME_DISC = 0.6
+"""Of a disc, or of a defect that is larger, like the next two."""
+_SAME_PATTERN = 0.5
+_CLEAR_LEAD = 0.7
 _MAX_GROWTH = 1.35
 _MAX_TURN_RAD = math.radians(40)
 """From further round, a box's edges are other parts of the string."""
@@ -83,18 +87,35 @@ def match_rays(
     return Match(radius_m(middle, least), avoided, depths)
 
 
-def defects_apart(old: Sequence[Ray], new: Sequence[Ray], match: Match) -> float | None:
-    """How far two defects lie from each other on the matched string, in discs or own sizes."""
-    spots = [
-        _spot(rays, match.avoided, depth)
-        for rays, depth in zip((old, new), match.depths_m, strict=True)
-    ]
-    if spots[0] is None or spots[1] is None:
+def same_disc(
+    olds: Sequence[Sequence[Ray]], news: Sequence[Sequence[Ray]], match: Match
+) -> int | None:
+    """Which of a string's old defects the first of its new ones is. All are of one class.
+
+    A string's box may be a disc off. So no neighbour of either may fit nearly as well, unless all
+    the defects lie in the same pattern both times.
+    """
+    old, new = (
+        {n: spot for n, rays in enumerate(tracks) if (spot := _spot(rays, match.avoided, depth_m))}
+        for tracks, depth_m in zip((olds, news), match.depths_m, strict=True)
+    )
+    if not old or 0 not in new:
         return None
-    (a, size_a), (b, size_b) = spots[0], spots[1]
+    (a, size_a), (b, size_b) = (np.stack([*spots.values()], axis=1) for spots in (old, new))
+    apart_m = a[:, None] - b
+    disc_m = np.maximum(size_a[:, None], size_b).clip(min=_DISC_PITCH_M)
     # The scale is in doubt too, which tells most far from the landmark.
-    scale = np.maximum(size_a, size_b).clip(min=_DISC_PITCH_M) + 0.1 * np.linalg.norm(a + b) / 2
-    return float(np.linalg.norm((a - b) / scale))
+    scale_m = disc_m + 0.1 * np.linalg.norm(a[:, None] + b, axis=2, keepdims=True) / 2
+    gaps = np.linalg.norm(apart_m / scale_m, axis=2)
+    if len(olds) == len(old) == len(new) == len(news) > 1:
+        left = np.linalg.norm((apart_m - apart_m.mean(axis=(0, 1))) / disc_m, axis=2)
+        partners = left.argmin(axis=0).tolist()
+        if len(set(partners)) == len(partners) and left.min(axis=0).max() < _SAME_PATTERN:
+            return int(partners[0]) if gaps[partners[0], 0] < _SAME_DISC else None
+    best = int(gaps[:, 0].argmin())
+    rivals = np.append(np.delete(gaps[:, 0], best), gaps[best, 1:])
+    clear = gaps[best, 0] < _SAME_DISC and (rivals > gaps[best, 0] + _CLEAR_LEAD).all()
+    return [*old][best] if clear else None
 
 
 def _spot(rays: Sequence[Ray], avoided: Cuts, depth_m: float) -> tuple[Array, Array] | None:

@@ -159,11 +159,14 @@ def list_items(inspection: StoredInspection, assets: AssetList | None) -> list[I
         strings = [Sighting(inspection, string) for string in group]
         items |= dict.fromkeys((string.id for string in group), Item(strings[0], strings))
     for findings in _same(inspection.findings):
-        defect = Defect([Sighting(inspection, finding) for finding in findings])
-        hosts = (items[f.string_id] for f in findings if f.string_id in items)
-        item = next(hosts, None) or Item(defect.sightings[0], [])
-        item.defects.append(defect)
-        items |= dict.fromkeys((finding.id for finding in findings), item)
+        seen = [Sighting(inspection, finding) for finding in findings]
+        hosts = [items.get(finding.string_id or 0) for finding in findings]
+        first = next(filter(None, hosts), None) or Item(seen[0], [])
+        items |= {f.id: host or first for f, host in zip(findings, hosts, strict=True)}
+        # Strings that stay two rows each keep it, or one would read "no defect detected".
+        for item in dict.fromkeys(items[finding.id] for finding in findings):
+            item.defects.append(Defect([each for each in seen if items[each.record.id] is item]))
+            link(item, [first])
     listed = list(dict.fromkeys(items.values()))
     for item in listed:
         for sighting in item.sightings:

@@ -208,8 +208,18 @@ def test_a_revisit_does_not_take_a_defect_for_its_neighbour(drone):
     # As when the string's box ends a little short.
     run.fly(start_s=60, boxes=two(0.39, 0.24))
     upper, lower, upper_again, lower_again = run.end().findings
-    assert upper_again.same_as in (None, upper.id)
-    assert lower_again.same_as in (None, lower.id)
+    assert (upper_again.same_as, lower_again.same_as) == (upper.id, lower.id)
+
+
+def test_two_glimpses_of_one_frame_never_join_an_earlier_defect(drone):
+    def glimpse(east):
+        string, defect = projected(east)
+        return [string, defect, projected(east, disc_m=0.45)[1]] if east == 0 else [string]
+
+    run = drone()
+    run.fly()
+    run.fly(start_s=60, boxes=glimpse)
+    assert [finding.same_as for finding in run.end().findings] == [None] * 3
 
 
 def test_the_vehicle_s_position_never_merges(stage):

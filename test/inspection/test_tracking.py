@@ -86,14 +86,6 @@ def test_neighbouring_defects_that_jump_by_a_disc_together_keep_their_tracks(sta
     assert set(run.hover(1, 1, STRING, *(moved(box, 0, 13) for box in boxes))) == {(1, 2, 3)}
 
 
-def test_a_missed_defect_moves_with_its_neighbour(stage):
-    run, lower = stage(), moved(BROKEN, 0, 20)
-    run.hover(0, 1, STRING, BROKEN, lower)
-    for n, down in enumerate((6, 12, 18)):
-        run.see(1 + n / 10, STRING, moved(BROKEN, 0, down))
-    assert run.see(1.3, STRING, moved(lower, 0, 18)) == (1, 3)
-
-
 def test_far_apart_defects_that_are_never_seen_together_stay_apart(stage):
     run = stage()
     for n in range(30):

@@ -44,6 +44,16 @@ def test_a_proven_revisit_is_folded_and_a_doubtful_one_linked(flight):
     }
 
 
+def test_a_defect_seen_on_two_rows_stays_on_both(flight):
+    first, second = (flight.string(flight.at(0), "broken") for _ in range(2))
+    flight.records[-1] = replace(flight.records[-1], same_as=flight.records[1].id)
+    rows = flight.report()
+    assert {name: (row["status"], row["may_be_same_as"]) for name, row in rows.items()} == {
+        first: ("defect", second),
+        second: ("defect", first),
+    }
+
+
 def test_priority_follows_the_edited_table_and_never_the_score(flight):
     sure = flight.string(flight.at(0), "flashover", score=0.99)
     faint = flight.string(flight.at(9), "broken", "broken", score=0.21)
