@@ -161,7 +161,7 @@ def _geojson_entries(document: Any) -> Iterator[_Entry]:
             while points and isinstance(points[0], list) and isinstance(points[0][0], list):
                 points = points[0]
             points = [points] if kind == "Point" and points else points
-            yield _Entry(f"feature {number}", fields, *_centre(points, f"feature {number}"))
+            yield _Entry(f"feature {number}", fields, *_centre(points or [], f"feature {number}"))
 
 
 def _kml_entries(content: bytes) -> Iterator[_Entry]:

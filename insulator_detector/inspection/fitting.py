@@ -181,7 +181,7 @@ class Bundle:
 def radius_m(major_variance: float, minor_variance: float) -> float:
     """The circle that holds 90% of a normal error in a plane, to within 2%."""
     ratio = math.sqrt(max(minor_variance, 0) / major_variance)
-    return math.sqrt(major_variance) * (1.645 + 0.501 * ratio**2.5)
+    return math.sqrt(major_variance) * (1.645 + 0.501 * math.pow(ratio, 2.5))
 
 
 def _alike(apart_s: Array) -> Array:

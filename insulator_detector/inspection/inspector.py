@@ -13,7 +13,14 @@ from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.journal import Journal
 from insulator_detector.inspection.railway import Railway
 from insulator_detector.inspection.readings import Fix, Reading, Travel
-from insulator_detector.inspection.records import Inspection, Record, Skipped, Source
+from insulator_detector.inspection.records import (
+    Finding,
+    Inspection,
+    Record,
+    Skipped,
+    Source,
+    String,
+)
 from insulator_detector.inspection.rules import Rules
 from insulator_detector.inspection.store import FILE_NAME, StoredInspection, read_inspection
 from insulator_detector.inspection.vehicle import Vehicle
@@ -195,7 +202,7 @@ class Inspector:
         self.writer.submit(records, drafts, commit=self._source is None)
 
     def _carry_on(self, stored: StoredInspection, writer: Writer) -> None:
-        seen = [*stored.strings, *stored.findings]
+        seen: list[String | Finding] = [*stored.strings, *stored.findings]
         last_id = max((record.id for record in seen), default=0)
         self._ids = count(max(next(self._ids), last_id + 1 + self._live * _UNSTORED_IDS))
         posts = [record.rail.post or 0 for record in seen if record.rail]

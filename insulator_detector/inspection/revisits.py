@@ -11,7 +11,7 @@ from insulator_detector.inspection.records import Finding, Position, Sighted, St
 from insulator_detector.inspection.rules import Rules
 from insulator_detector.inspection.sameness import Match, match_rays, same_disc
 
-Seen = TypeVar("Seen", String, Finding)
+Seen = TypeVar("Seen", bound=String | Finding)
 
 _CELL_DEG = 0.002
 _MAX_CELLS = 1024

@@ -245,7 +245,7 @@ def _plain(value: Any) -> Any:
 def _decode(file: StoreFile, contents: Contents, pictures: bool) -> StoredInspection:
     latest: dict[str, dict[object, Any]] = {kind: {} for kind in _TYPES}
     for number, (kind, key, body) in enumerate(contents.rows):
-        record = msgspec.convert(json.loads(body), _TYPES[kind])
+        record: Any = msgspec.convert(json.loads(body), _TYPES[kind])
         if isinstance(record, Source):
             latest["skipped"].pop(record.path, None)
         name = record.path if kind == "skipped" else number if kind == "path" else key

@@ -229,7 +229,8 @@ class Tracker:
             (x1 - margin, y1 - margin, x2 + margin, y2 + margin)
             for x1, y1, x2, y2 in (track.box for track in undecided)
         ]
-        slips, paired = set(), set()
+        slips: set[Track] = set()
+        paired: set[Track] = set()
         for row, column in touching(regions, [track.box for track in known]):
             if undecided[row].class_id == known[column].class_id:
                 (paired if known[column].seen_s == self.now_s else slips).add(undecided[row])

@@ -44,7 +44,7 @@ class Vehicle:
 
     def position(self, stamp_ns: int) -> Position | None:
         pose = self.poses.at("", self.capture_ns(stamp_ns))
-        return pose and vehicle_position(pose, self.rules)
+        return vehicle_position(pose, self.rules) if pose else None
 
     def utc_ns(self, stamp_ns: int, delayed: bool = True) -> int | None:
         capture_ns = self.capture_ns(stamp_ns) if delayed else stamp_ns
