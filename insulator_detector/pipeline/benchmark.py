@@ -85,7 +85,8 @@ def benchmark(
         one_pass = _time(lambda index: _detect(detector, pictures, index), warm_up, frames, sysfs)
         detector.second_look = second_look
         pipeline.start_inspection(Path(folder) / "inspection", synthetic=True)
-        still = _time(process, *(-(-n // _FRAMES_PER_STILL) for n in (warm_up, frames)), sysfs)
+        still_warm_up, stills = (-(-count // _FRAMES_PER_STILL) for count in (warm_up, frames))
+        still = _time(process, still_warm_up, stills, sysfs)
         pipeline.end_inspection()
     metadata = detector.metadata
     return Benchmark(
