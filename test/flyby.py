@@ -182,9 +182,9 @@ def messages(stack, time_s, stamp_ns, armed=True):
 
 
 def picture(number, defect=True):
-    """A frame in which the probe model sees a defect on the target, and that never repeats."""
+    """A frame in which the probe model sees a broken string on the target. It never repeats."""
     image = np.random.default_rng(number).integers(90, 110, (64, 64, 3), np.uint8)
-    image[24:40, 24:40] = (0, 230 * defect, 0)
+    image[24:40, 24:40] = (230 * defect, 230 * defect, 0)
     return {"width": 64, "height": 64, "step": 192, "encoding": "bgr8", "data": image.tobytes()}
 
 

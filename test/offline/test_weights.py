@@ -33,7 +33,7 @@ def test_other_files_are_refused(tmp_path, spoil):
     path = tmp_path / "a.safetensors"
     weights.save_weights(Network("yolo11n"), path)
     spoil(path)
-    with pytest.raises(InputError, match="damaged, or is not weights"):
+    with pytest.raises(InputError, match=r"damaged, or is not weights|is a Git LFS pointer"):
         weights.load_weights(path)
 
 
