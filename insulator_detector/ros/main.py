@@ -4,6 +4,7 @@ Transitions and callbacks run on a second thread, so that the main thread keeps 
 diagnostics and answers signals even while an engine takes minutes to build.
 """
 
+import faulthandler
 import logging
 import os
 import queue
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _JOIN_TIMEOUT_S = 2.0
 _RETRY_S = 0.01
+HUNG_AFTER_S = 60
 
 
 def main() -> None:
@@ -55,7 +57,11 @@ def main() -> None:
         target=_serve, args=(node, stopping, exit_statuses), name="executor", daemon=True
     )
     executor.start()
+    # A library that deadlocks while it holds the GIL silences every thread and signal handler. The
+    # kernel's alarm still comes: it prints the stacks and kills the process, for launch to respawn.
+    faulthandler.register(signal.SIGALRM, chain=True)
     status = _report_until_exit(node, exit_statuses)
+    signal.alarm(0)
     # Ctrl-C under `ros2 launch` arrives twice, and Python drops its handlers while it exits.
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
@@ -103,6 +109,7 @@ def _report_until_exit(node: "DetectorNode", exit_statuses: "queue.SimpleQueue[i
     from insulator_detector.ros.diagnostics import PERIOD_S
 
     while True:
+        signal.alarm(HUNG_AFTER_S)
         try:
             node.report()
         except Exception:

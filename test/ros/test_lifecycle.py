@@ -97,3 +97,18 @@ def test_the_shipped_yaml_runs_its_shipped_model(start_node, config, model):
     bench.camera()
     assert bench.report().values["model"] == model
     assert "no parameter" not in bench.log
+
+
+def test_a_process_that_hangs_with_the_gil_dies_and_shows_where(start_node):
+    prelude = (
+        "import ctypes, signal\n"
+        "from insulator_detector.ros import main, node\n"
+        "def deadlock(_):\n"
+        "    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])\n"
+        "    ctypes.CDLL(None).sleep(1), ctypes.PyDLL(None).sleep(600)\n"
+        "main.HUNG_AFTER_S, node.DetectorNode.start = 4, deadlock\n"
+        "main.main()"
+    )
+    bench = start_node(command=[sys.executable, "-c", prelude])
+    assert bench.process.wait(60) == -signal.SIGALRM
+    assert "in deadlock" in bench.log

@@ -3,9 +3,7 @@
 import ctypes
 import importlib
 import logging
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -57,9 +55,9 @@ class Choice:
 
         sessions = OnDemand(compiled.sessions, build)
         if not on_demand:
-            # A runtime builds one shape on one core.
-            with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
-                list(pool.map(sessions.__getitem__, sessions))
+            # One after another: threads would save under a second, and risk a deadlock between
+            # the runtime's locks and the GIL.
+            list(sessions.values())
         _log.info(
             "%s on %s in %s (%s)", model.path.name, self.name, compiled.precision, self.reason
         )
