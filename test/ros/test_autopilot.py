@@ -223,9 +223,9 @@ def test_a_full_disk_reaches_a_mavlink_receiver_and_a_missing_package_is_named(
     dialect = pytest.importorskip("pymavlink.dialects.v20.common")
     # A node without px4_msgs, on a disk too full for a new folder.
     prelude = (
-        "import errno, os, sys; sys.modules['px4_msgs'] = None\n"
+        "import errno, os, pathlib, sys; sys.modules['px4_msgs'] = None\n"
         "def full(*_, **__): raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))\n"
-        "os.mkdir = full\n"
+        "os.mkdir = pathlib.Path.mkdir = full\n"
         "from insulator_detector.ros.main import main; main()"
     )
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as station:
