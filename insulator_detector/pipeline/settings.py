@@ -163,7 +163,7 @@ class Settings:
         3, "The fewest frames of video that confirm a defect. One still does.", limits=(1, 100)
     )
     examined_px: float = _setting(
-        48.0,
+        64.0,
         "A string counts as examined from this shorter side of its box, as the network saw it.",
         Change.UNCONFIGURED,
         limits=(0.0, 1000.0),

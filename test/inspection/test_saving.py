@@ -220,7 +220,7 @@ def test_a_frozen_or_black_camera_is_a_blind_stretch(stage, picture, cause):
 
 
 def test_a_frozen_picture_examines_nothing_and_is_placed_nowhere(stage):
-    run = stage()
+    run = stage(examined_px=48)
     for n in range(30):
         run.pipeline.add_reading(fix(n / 10, n))
         run.process(n / 10, *[STRING] * (n > 20))

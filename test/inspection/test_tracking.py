@@ -183,7 +183,7 @@ def test_the_string_that_waited_longest_is_cropped_next(stage):
     ids=["close and sharp", "small", "smeared", "cut by the frame", "enlarged"],
 )
 def test_examined_needs_size_and_sharpness(stage, box, image, views, examined):
-    run = stage()
+    run = stage(examined_px=48)
     run.hover(0, 0.5, box, image=image, views=views)
     assert run.end().strings[0].examined is examined
 
