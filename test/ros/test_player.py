@@ -112,8 +112,12 @@ def test_the_node_gives_replays_boxes_and_hears_no_setpoint(ros, bag, tmp_path):
             return process
 
         node = start("ros", "--ros-args", "--params-file", tmp_path / "node.yaml")
-        player = start("ros.player", *plan.player_arguments)
         published, deadline_s = set(), time.monotonic() + 180
+        # The player waits for the node, but not for this listener to have found it.
+        while not listener.count_publishers("/insulator_detector/detections"):
+            assert time.monotonic() < deadline_s and node.poll() is None
+            executor.spin_once(timeout_sec=0.1)
+        player = start("ros.player", *plan.player_arguments)
         while player.poll() is None or len(arrays) < 2:
             assert time.monotonic() < deadline_s and node.poll() is None and not player.poll()
             executor.spin_once(timeout_sec=0.1)
