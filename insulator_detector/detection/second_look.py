@@ -50,15 +50,14 @@ class SecondLook:
         if pages_left < 1:
             return [first]
         sightings = [first]
-        strings = self._strings(sightings, self._hints)
         if tiles := self._tiles(passes, first, budget):
             pages = [whole_page(passes.shapes, tile) for tile in tiles]
             searched = passes.run(pages, deadline_s)
             sightings += searched
-            strings = self._strings(self._merged(sightings, passes), self._hints)
             if budget:
                 # Only this frame's tile may show a string, so it is now or not until its next turn.
                 pages_left = max(pages_left - len(searched), 1)
+        strings = self._strings(self._merged(sightings, passes), self._hints)
         if budget and len(strings):
             strings = strings[np.argsort(-budget.waited_s(strings), kind="stable")]
         pages = string_pages(strings, passes.shapes, passes.frame_size, first.view.zoom, pages_left)
