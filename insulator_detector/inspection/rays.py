@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.pose import Pose
@@ -15,7 +16,7 @@ _MAX_RAYS = 12
 _MAX_GAP_S = 30.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Viewpoint:
     """A frame's place. Its pose is filled in a moment later, when later readings have arrived."""
 
@@ -24,8 +25,7 @@ class Viewpoint:
     pose: Pose | None = None
 
 
-@dataclass(frozen=True)
-class Ray:
+class Ray(NamedTuple):
     viewpoint: Viewpoint
     box_xyxy: Box
     cuts: Cuts = WHOLE

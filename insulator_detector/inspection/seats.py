@@ -7,9 +7,10 @@ keeps its seat on the string, and the defects of one string move as one.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from insulator_detector.inspection.association import Seen, pair_as_one, touching
+from insulator_detector.inspection.association import Pairing
+from insulator_detector.inspection.layout import touching
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.tracks import Axis, Track
+from insulator_detector.inspection.tracks import Axis, Seen, Track
 
 _LEAST_GAIN = 0.15
 """A seat is a mean over many frames, so that one wrong box does not move it."""
@@ -75,15 +76,16 @@ def siblings(defects: Iterable[Track]) -> list[list[Track]]:
 
 
 def pair_siblings(
-    group: Sequence[Track], boxes: dict[int, Seen], pairs: dict[int, Track], side_px: int
+    group: Sequence[Track], boxes: dict[int, Seen], pairs: dict[int, Track], pairing: Pairing
 ) -> None:
     """Pair one string's defects anew, if their pattern as a whole fits the boxes."""
     string = group[0].string
     assert string
-    free = [n for n in boxes if n not in pairs]
-    on_it = [free[column] for _, column in touching([string.box], [boxes[n].box for n in free])]
-    near = {n: boxes[n] for n in (*on_it, *(n for n, track in pairs.items() if track in group))}
-    if 1 < len(near) <= _MAX_SIBLINGS and len(better := pair_as_one(group, near, side_px)) > 1:
+    near = []
+    if free := [n for n in boxes if n not in pairs]:
+        near = [free[row] for row in touching([boxes[n].box for n in free], string.box)[0]]
+    near += [n for n, track in pairs.items() if track.string is string and track in group]
+    if 1 < len(near) <= _MAX_SIBLINGS and len(better := pairing.as_one(group, near)) > 1:
         for n in near:
             if pairs.get(n) in better.values():
                 del pairs[n]

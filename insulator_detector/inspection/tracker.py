@@ -9,17 +9,12 @@ from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
 from insulator_detector.detection.detections import Detections, ObjectClass, View
-from insulator_detector.inspection.association import (
-    Seen,
-    associate,
-    strings_under,
-    touching,
-    wholes_of_parts,
-)
+from insulator_detector.inspection.association import Pairing
+from insulator_detector.inspection.layout import strings_under, touching, wholes_of_parts
 from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
 from insulator_detector.inspection.seats import carry, note_seat, pair_siblings, siblings
-from insulator_detector.inspection.tracks import Axis, Track
+from insulator_detector.inspection.tracks import Axis, Seen, Track
 
 COAST_S = 1.5
 """A track ends this long after its last sighting, if looks have missed it or it left the frame."""
@@ -110,10 +105,13 @@ class Tracker:
 
     def _match(self, tracks: list[Track], boxes: dict[int, Seen]) -> dict[int, Track]:
         """Correct the tracks that have a box, and begin one for each other box."""
-        pairs, offset = associate(tracks, boxes, max(self.size))
-        groups = siblings(tracks)
-        for group in groups:
-            pair_siblings(group, boxes, pairs, max(self.size))
+        pairs: dict[int, Track] = {}
+        offset, groups = (0.0, 0.0), siblings(tracks)
+        if tracks and boxes:
+            pairing = Pairing(tracks, boxes, max(self.size))
+            pairs, offset = pairing.pairs()
+            for group in groups:
+                pair_siblings(group, boxes, pairs, pairing)
         paired = set(pairs.values())
         moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
         for group in groups:
@@ -184,7 +182,7 @@ class Tracker:
             if not self._in_frame(track):
                 continue
             zoom = zoom_on(track.box, views)
-            if views and zoom > 1.2 * max(views[0].zoom, _search_zoom(track, views)):
+            if len(views) > 1 and zoom > 1.2 * max(views[0].zoom, _search_zoom(track, views)):
                 track.cropped_s = self.now_s
             if track.seen_s != self.now_s and zoom >= _SAME_ZOOM * track.least_zoom:
                 track.misses += 1
@@ -224,6 +222,8 @@ class Tracker:
         """A box beside a confirmed defect is a second defect once two frames have shown both."""
         undecided = [track for track in undecided if track.paired < 2]
         known = [track for track in self.tracks if track.confirmed] if undecided else []
+        if not known:
+            return set()
         margin = _SLIP * max(self.size)
         regions = [
             (x1 - margin, y1 - margin, x2 + margin, y2 + margin)
@@ -231,7 +231,8 @@ class Tracker:
         ]
         slips: set[Track] = set()
         paired: set[Track] = set()
-        for row, column in touching(regions, [track.box for track in known]):
+        rows, columns = touching(regions, [track.box for track in known])
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
             if undecided[row].class_id == known[column].class_id:
                 (paired if known[column].seen_s == self.now_s else slips).add(undecided[row])
         for track in paired - slips:

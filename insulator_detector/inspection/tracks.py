@@ -2,10 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from insulator_detector.inspection.evidence import Shot
 from insulator_detector.inspection.rays import Cuts, RayLog
 from insulator_detector.inspection.records import Box, RailPlace
+
+
+class Seen(NamedTuple):
+    """One box of a frame."""
+
+    box: Box
+    cuts: Cuts
+    class_id: int
 
 
 class Axis:

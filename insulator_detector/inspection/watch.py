@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 from insulator_detector.detection.detections import Detections, ObjectClass
@@ -205,8 +206,19 @@ class Watch:
         tracks = [track for track in (*ended, *going_on) if not self._flicker(track)]
         if not tracks:
             return
-        for _, viewpoint in self._unposed:
-            viewpoint.pose = self._vehicle.poses.at(self._camera, viewpoint.capture_ns)
+        # Another thread reads the rays, so they get copies of the viewpoints that may yet change.
+        posed = {
+            view: replace(view, pose=self._vehicle.poses.at(self._camera, view.capture_ns))
+            for _, view in self._unposed
+        }
+
+        @cache
+        def rays(track: Track) -> tuple[Ray, ...]:
+            return tuple(
+                ray._replace(viewpoint=posed[ray.viewpoint]) if ray.viewpoint in posed else ray
+                for ray in (*track.whole_rays.rays, *track.cut_rays.rays)
+            )
+
         finals = set(ended)
         for track in sorted(tracks, key=lambda track: (track.is_defect, track.id)):
             announce = track.confirmed and track not in self._announced
@@ -215,8 +227,8 @@ class Watch:
                     self._record(track),
                     self._vehicle.rules,
                     self._scene.name,
-                    self._rays(track),
-                    self._rays(track.string) if track.string else (),
+                    rays(track),
+                    rays(track.string) if track.string else (),
                     track.shot,
                     track in finals,
                     announce,
@@ -226,16 +238,6 @@ class Watch:
             if announce:
                 self._announced.add(track)
         self._announced -= finals
-
-    def _rays(self, track: Track) -> tuple[Ray, ...]:
-        """Copies of those whose pose may yet change, since another thread reads them."""
-        open_ns = self._unposed[0][1].capture_ns if self._unposed else None
-        return tuple(
-            replace(ray, viewpoint=replace(ray.viewpoint))
-            if open_ns is not None and ray.viewpoint.capture_ns >= open_ns
-            else ray
-            for ray in (*track.whole_rays.rays, *track.cut_rays.rays)
-        )
 
     def _flicker(self, track: Track) -> bool:
         """A string that was found once, and missed by many looks since, is not a string."""
