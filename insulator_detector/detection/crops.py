@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from insulator_detector.detection.boxes import box_within
 from insulator_detector.detection.letterbox import InputShape, best_shape
 
 STRING_SHARE = 0.75
@@ -133,14 +134,12 @@ def string_pages(
 ) -> list[Page]:
     """Pack crops of the strings, the most urgent first, into at most `max_pages` inputs."""
     stacks: list[_Stack] = []
-    taken: list[tuple[Region, float]] = []
+    shown_zooms = np.zeros(len(strings_xyxy))
     blank = {up: _Stack(best_shape(shapes, *_turned((1, 2), up)), up) for up in (False, True)}
-    for box in strings_xyxy.tolist():
+    for index, box in enumerate(strings_xyxy.tolist()):
         upright = box[3] - box[1] > box[2] - box[0]
         strip = blank[upright].strip_for(box)
-        if strip.zoom < MIN_GAIN * frame_zoom or any(
-            zoom >= NEAR_ENOUGH * strip.zoom and _holds(region, box) for region, zoom in taken
-        ):
+        if strip.zoom < MIN_GAIN * frame_zoom or shown_zooms[index] >= NEAR_ENOUGH * strip.zoom:
             continue
         needed_px = strip.thickness_px + GAP_PX
         stack = next((s for s in stacks if s.upright == upright and s.spare_px >= needed_px), None)
@@ -149,12 +148,9 @@ def string_pages(
                 continue
             stacks.append(stack := _Stack(blank[upright].shape, upright))
         stack.strips.append(strip)
-        taken.append((stack.source_of(strip, frame_size), strip.zoom))
+        shown = box_within(strings_xyxy, stack.source_of(strip, frame_size))
+        shown_zooms = np.maximum(shown_zooms, shown * strip.zoom)
     return [stack.page(frame_size) for stack in stacks]
-
-
-def _holds(region: Region, box: list[float]) -> bool:
-    return all(region[axis] <= box[axis] and box[axis + 2] <= region[axis + 2] for axis in (0, 1))
 
 
 def _turned(pair: tuple[T, T], upright: bool) -> tuple[T, T]:

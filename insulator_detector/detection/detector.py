@@ -76,7 +76,7 @@ class Detector:
         # Of the latest call.
         self.timings = StageTimings()
         self._conventions = file.conventions
-        self._sessions = compiled.sessions
+        self._session = compiled.session
         self._looker = SecondLook(file.metadata)
         self._lock = threading.Lock()
 
@@ -115,7 +115,10 @@ class Detector:
         with self._lock:
             started_s = time.perf_counter()
             min_score = min(*thresholds, self._looker.min_score)
-            passes = Passes(self._sessions, image, min_score, antialias=conventions.antialias)
+            shapes = self.metadata.input_shapes
+            passes = Passes(
+                shapes, self._session, image, min_score, antialias=conventions.antialias
+            )
             try:
                 sightings = passes.run([whole_page(passes.shapes, (0, 0, *passes.frame_size))])
                 if self.second_look is True:

@@ -1,7 +1,7 @@
 """The network's passes over one frame: regions in, candidates in the frame's pixels out."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,16 +32,17 @@ class Passes:
 
     def __init__(
         self,
-        sessions: Mapping[InputShape, Session],
+        shapes: Sequence[InputShape],
+        session: Callable[[InputShape], Session],
         image: NDArray[np.uint8],
         min_score: float,
         *,
         antialias: bool,
     ) -> None:
-        self.shapes = sessions.keys()
+        self.shapes = shapes
         self.frame_size = image.shape[1], image.shape[0]
         self.preprocess_s = self.inference_s = 0.0
-        self._sessions, self._image = sessions, image
+        self._session, self._image = session, image
         self._min_score, self._antialias = min_score, antialias
 
     def run(self, pages: Sequence[Page], deadline_s: float | None = None) -> list[Sighting]:
@@ -54,7 +55,7 @@ class Passes:
             shape = max(s for s in self.shapes if s[:2] == size and s.batch <= len(alike))
             batch = alike[: shape.batch]
             waiting = [page for page in waiting if page not in batch]
-            sightings += self._run_batch(self._sessions[shape], batch)
+            sightings += self._run_batch(self._session(shape), batch)
             if deadline_s is not None and time.perf_counter() > deadline_s:
                 break
         return sightings

@@ -91,7 +91,7 @@ def test_anything_but_a_bgr_image_is_refused(detector, image):
 
 
 def test_nan_in_flight_is_an_error_and_not_an_empty_frame(detector, scene, monkeypatch):
-    for session in detector._sessions.values():
+    for session in map(detector._session, detector.metadata.input_shapes):
         boxes, scores = session.run()
         scores[0, 0, 0] = np.nan
         monkeypatch.setattr(session, "run", lambda outputs=(boxes, scores): outputs)

@@ -64,7 +64,7 @@ def paint(strings):
 def look(frame, budget=None, shapes=SHAPES):
     sessions = {shape: BlobFinder(shape) for shape in shapes}
     model = SimpleNamespace(classes=INSULATOR_CLASSES, thresholds=(0.5,) * 3, input_shapes=shapes)
-    passes = Passes(sessions, frame, 0.1, antialias=True)
+    passes = Passes(shapes, sessions.get, frame, 0.1, antialias=True)
     (first,) = passes.run([whole_page(shapes, (0, 0, *passes.frame_size))])
     found = suppress(*candidates(SecondLook(model).look(passes, first, budget)), 0.5)
     return found, {shape: session.runs for shape, session in sessions.items()}

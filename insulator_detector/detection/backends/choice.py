@@ -6,12 +6,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
-from insulator_detector.detection.backends.protocol import Backend, Compiled, OnDemand, Session
-from insulator_detector.detection.letterbox import InputShape
+from insulator_detector.detection.backends.protocol import Backend, Compiled
 from insulator_detector.detection.model_file import ModelFile
 from insulator_detector.errors import BackendError, InputError
 
@@ -48,22 +48,18 @@ class Choice:
         backend = import_backend(self.name)
         with self._running(model):
             compiled = backend.compile_model(model, threads)
-
-        @self._running(model)
-        def build(shape: InputShape) -> Session:
-            return compiled.sessions[shape]
-
-        sessions = OnDemand(compiled.sessions, build)
+        session = cache(self._running(model)(compiled.session))
         if not on_demand:
             # One after another: threads would save under a second, and risk a deadlock between
             # the runtime's locks and the GIL.
-            list(sessions.values())
+            for shape in model.metadata.input_shapes:
+                session(shape)
         _log.info(
             "%s on %s in %s (%s)", model.path.name, self.name, compiled.precision, self.reason
         )
         for warning in self.warnings + compiled.warnings:
             _log.warning("warning: %s", warning)
-        return replace(compiled, sessions=sessions)
+        return replace(compiled, session=session)
 
     @contextmanager
     def _running(self, model: ModelFile) -> Iterator[None]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from insulator_detector.detection.backends.protocol import (
     Compiled,
-    OnDemand,
     cpu_precision,
     failures_of,
     verify,
@@ -54,4 +53,4 @@ def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
         verify(session, shape, model.metadata)
         return session
 
-    return Compiled(OnDemand(model.metadata.input_shapes, build), cpu_precision(model.metadata))
+    return Compiled(build, cpu_precision(model.metadata))

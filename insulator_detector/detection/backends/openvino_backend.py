@@ -9,7 +9,6 @@ from typing import Any
 from insulator_detector.detection.backends.build_cache import CacheEntry, keep_recent
 from insulator_detector.detection.backends.protocol import (
     Compiled,
-    OnDemand,
     cpu_precision,
     failures_of,
     verify,
@@ -83,4 +82,4 @@ def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
         compiled.release_memory()
         return session
 
-    return Compiled(OnDemand(model.metadata.input_shapes, build), cpu_precision(model.metadata))
+    return Compiled(build, cpu_precision(model.metadata))

@@ -1,6 +1,6 @@
 """What every backend gives the Detector, and the test that it must pass first."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -24,31 +24,12 @@ class Session(Protocol):
         """Boxes and scores for `images`, valid until the next run."""
 
 
-class OnDemand(Mapping[InputShape, Session]):
-    """Sessions that are each built when first asked for."""
-
-    def __init__(
-        self, shapes: Iterable[InputShape], build: Callable[[InputShape], Session]
-    ) -> None:
-        self._sessions: dict[InputShape, Session | None] = dict.fromkeys(shapes)
-        self._build = build
-
-    def __getitem__(self, shape: InputShape) -> Session:
-        session = self._sessions[shape] = self._sessions[shape] or self._build(shape)
-        return session
-
-    def __iter__(self) -> Iterator[InputShape]:
-        return iter(self._sessions)
-
-    def __len__(self) -> int:
-        return len(self._sessions)
-
-
 @dataclass(frozen=True)
 class Compiled:
-    """A verified session for each of a model's input shapes."""
+    """A model on one backend."""
 
-    sessions: Mapping[InputShape, Session]
+    session: Callable[[InputShape], Session]
+    """Gives a verified session for one of the model's shapes, which it may first have to build."""
     precision: Precision
     warnings: tuple[str, ...] = ()
 

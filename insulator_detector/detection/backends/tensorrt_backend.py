@@ -88,7 +88,7 @@ def compile_model(model: ModelFile, threads: int | None = None) -> Compiled:
     engines = prepare_engines(model)
     fell_back = any(engine.fallback_reason for engine in engines)
     return Compiled(
-        {engine.shape: engine.session for engine in engines},
+        {engine.shape: engine.session for engine in engines}.__getitem__,
         "fp32" if fell_back else model.metadata.precision,
         tuple(warning for engine in engines for warning in engine.warnings),
     )

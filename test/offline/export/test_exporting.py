@@ -27,13 +27,13 @@ ALLOWED = {"fp32": (0.02, 1e-3), "fp16": (2.0, 0.05), "int8": (16.0, 0.3)}
 
 
 def sessions_of(path, **changes):
-    """For each backend that runs here, its sessions; TensorRT only with a GPU."""
+    """For each backend that runs here, what builds its sessions; TensorRT only with a GPU."""
     model = read_model(path)
     model = replace(model, metadata=replace(model.metadata, **changes))
     names = [name for name in BACKENDS if find_spec(name)]
     names = [name for name in names if name != "tensorrt" or has_nvidia_gpu()]
     assert names
-    return [import_backend(name).compile_model(model, 1).sessions for name in names]
+    return [import_backend(name).compile_model(model, 1).session for name in names]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
@@ -43,8 +43,8 @@ def test_every_backend_gives_the_networks_outputs(
     path, batch = tmp_path / "model.onnx", SMALL._replace(batch=2)
     export_model(network, path, precision=precision, shapes=[SMALL])
     expected = reference_outputs(network, 315, pictures[:2])
-    for sessions in sessions_of(path, input_shapes=(batch, SMALL)):
-        box_px, score = differences(expected, run_images(sessions[batch], pictures[:2]))
+    for session in sessions_of(path, input_shapes=(batch, SMALL)):
+        box_px, score = differences(expected, run_images(session(batch), pictures[:2]))
         assert box_px.max() < ALLOWED[precision][0]
         assert score.max() < ALLOWED[precision][1]
 
@@ -57,8 +57,8 @@ def test_a_shipped_model_is_the_export_of_the_shipped_weights(path, differences)
     images = render_still(np.random.default_rng(1), shape.width, shape.height).image[None]
     boxes, scores = reference_outputs(network, KEPT_ANCHORS, images)
     best = np.argsort(-scores[0].max(axis=1))[:10]
-    for sessions in sessions_of(path, input_shapes=(shape,)):
-        outputs = run_images(sessions[shape], images)
+    for session in sessions_of(path, input_shapes=(shape,)):
+        outputs = run_images(session(shape), images)
         box_px, score = differences((boxes[:, best], scores[:, best]), outputs)
         assert np.median(box_px) < ALLOWED[metadata.precision][0] / 2
         assert np.median(score.max(axis=1)) < ALLOWED[metadata.precision][1] / 2
