@@ -23,10 +23,10 @@ import typer
 from speed import publish
 
 from insulator_detector import Detector
-from insulator_detector.cli.bench import markdown_table
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.flight_scores import FlightScores
 from insulator_detector.evaluation.flights import FlightScorer
+from insulator_detector.evaluation.markdown import markdown_table
 from insulator_detector.frames.frame import Frame
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.truth import TrueFrame

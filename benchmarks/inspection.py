@@ -18,12 +18,12 @@ from flights import UNSEEN_SEED, Inspector, scenarios
 from speed import publish
 
 from insulator_detector import Detector
-from insulator_detector.cli.bench import markdown_table
 from insulator_detector.detection.boxes import box_areas, box_ious
 from insulator_detector.detection.detections import Detections
 from insulator_detector.evaluation.datasets import load_dataset
 from insulator_detector.evaluation.flight_scores import FlightScores
 from insulator_detector.evaluation.flights import DEFECT_IOU
+from insulator_detector.evaluation.markdown import markdown_table
 from insulator_detector.frames.frame import Frame
 from insulator_detector.frames.photos import read_photo
 from insulator_detector.inspection.evidence import string_sharpness

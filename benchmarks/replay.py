@@ -19,8 +19,8 @@ from speed import publish
 
 from insulator_detector import Detector
 from insulator_detector.autopilots.definitions import DEFINITIONS
-from insulator_detector.cli.bench import markdown_table
 from insulator_detector.detection.budget import Budget
+from insulator_detector.evaluation.markdown import markdown_table
 from insulator_detector.frames.bags.types import header
 from insulator_detector.frames.bags.writer import BagWriter
 from insulator_detector.frames.decoding import FrameDecoder, stamp_ns

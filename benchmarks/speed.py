@@ -15,11 +15,11 @@ import int8_accuracy
 import peer_speed
 import widths
 
-from insulator_detector.cli.bench import markdown_table
 from insulator_detector.detection.backends.build_cache import cache_dir
 from insulator_detector.detection.graph_forms import at_shape
 from insulator_detector.detection.loading import load_model
 from insulator_detector.detection.model_file import shipped_models
+from insulator_detector.evaluation.markdown import markdown_table
 from insulator_detector.pipeline.benchmark import describe_machine
 
 PARTS = ("peer", "widths", "tensorrt")

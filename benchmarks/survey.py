@@ -13,7 +13,7 @@ import av
 import cv2
 from speed import publish
 
-from insulator_detector.cli.bench import markdown_table
+from insulator_detector.evaluation.markdown import markdown_table
 from insulator_detector.simulation.drone import fly
 from insulator_detector.simulation.film import Film
 from insulator_detector.simulation.scenario import Scenario

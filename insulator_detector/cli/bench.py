@@ -17,6 +17,7 @@ from insulator_detector.cli.options import (
     settings_from,
 )
 from insulator_detector.errors import InputError
+from insulator_detector.evaluation.markdown import markdown_table
 
 if TYPE_CHECKING:
     from insulator_detector.pipeline.benchmark import Picture
@@ -178,11 +179,3 @@ def _stages(result: dict[str, Any]) -> list[dict[str, str]]:
         for kind in ("one_pass", "still")
         for stage, percentiles in result[kind]["stages"].items()
     ]
-
-
-def markdown_table(rows: Sequence[dict[str, str]]) -> list[str]:
-    """Lines that read as a table in a terminal too, with an empty one on either side."""
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
-    head = [{name: name for name in widths}, {name: "-" * width for name, width in widths.items()}]
-    cells = ((row[name].ljust(width) for name, width in widths.items()) for row in (*head, *rows))
-    return ["", *(f"| {' | '.join(line)} |" for line in cells), ""]

@@ -11,7 +11,7 @@ import numpy as np
 from insulator_detector.atomic import write_atomically
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
-from insulator_detector.evaluation.figures import render
+from insulator_detector.evaluation.figures import render_panels
 from insulator_detector.evaluation.leaks import Leak, find_leaks
 from insulator_detector.evaluation.metrics import Floats
 
@@ -19,7 +19,6 @@ OUTPUTS = ("audit.json", "box_sizes.png")
 NETWORK_SIDE_PX = 640
 # The finest stride of the networks: a narrower box may hold no anchor at all.
 TINY_PX = 8
-PANELS_PER_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -86,22 +85,16 @@ class Audit:
         """Draw relative width against height for each class, as the FS-YOLO paper's figure 10."""
         sizes = {name: self._boxes(c) for c, name in enumerate(self.class_names)}
         sizes = {name: boxes[:, :2] / boxes[:, 2:] for name, boxes in sizes.items() if len(boxes)}
-        columns = min(max(len(sizes), 1), PANELS_PER_ROW)
-        rows = max(-(-len(sizes) // columns), 1)
 
-        def draw(figure: Any) -> None:
-            if not sizes:
-                figure.text(0.5, 0.5, "This set has no boxes.", ha="center")
-            for index, (name, boxes) in enumerate(sizes.items(), 1):
-                axes = figure.add_subplot(rows, columns, index, aspect="equal")
-                *_, mesh = axes.hist2d(
-                    *boxes.T, 40, ((0, 1), (0, 1)), cmin=1, vmin=0, cmap="viridis_r"
-                )
-                axes.set(xlabel="Width / photo's width", ylabel="Height / photo's height")
-                axes.set_title(f"{name} ({len(boxes)} boxes)")
-                figure.colorbar(mesh, label="Boxes", shrink=0.7).locator.set_params(integer=True)
+        def draw(axes: Any, name: str) -> None:
+            *_, mesh = axes.hist2d(
+                *sizes[name].T, 40, ((0, 1), (0, 1)), cmin=1, vmin=0, cmap="viridis_r"
+            )
+            axes.set(xlabel="Width / photo's width", ylabel="Height / photo's height", aspect=1)
+            axes.set_title(f"{name} ({len(sizes[name])} boxes)")
+            axes.figure.colorbar(mesh, label="Boxes", shrink=0.7).locator.set_params(integer=True)
 
-        return render(f"Box sizes in {title}", (4.2 * columns, 3.8 * rows), draw)
+        return render_panels(f"Box sizes in {title}", list(sizes), draw)
 
 
 def audit(dataset: Dataset) -> Audit:

@@ -3,7 +3,7 @@
 import importlib.util
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from insulator_detector.errors import BackendError, InputError
 
 # From the Okabe-Ito palette, which the colour-blind can tell apart.
 BLUE, ORANGE = "#0072b2", "#e69f00"
+_PANELS_PER_ROW = 4
 _STYLE: Any = {"font.size": 9, "text.parse_math": False, "axes.titlesize": 10}
 
 
@@ -44,3 +45,17 @@ def render(title: str, size_in: tuple[float, float], draw: Callable[[Any], None]
         png = io.BytesIO()
         figure.savefig(png, format="png")
     return png.getvalue()
+
+
+def render_panels(title: str, names: Sequence[str], draw: Callable[[Any, str], None]) -> bytes:
+    """Let `draw` fill a pair of axes for each class that has boxes."""
+    columns = min(max(len(names), 1), _PANELS_PER_ROW)
+    rows = max(-(-len(names) // columns), 1)
+
+    def fill(figure: Any) -> None:
+        if not names:
+            figure.text(0.5, 0.5, "These photos have no true boxes.", ha="center")
+        for index, name in enumerate(names, 1):
+            draw(figure.add_subplot(rows, columns, index), name)
+
+    return render(title, (max(4.2 * columns, 5), 4.2 * rows), fill)

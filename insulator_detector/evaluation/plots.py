@@ -5,36 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from insulator_detector.evaluation.figures import BLUE, ORANGE, printable, render
+from insulator_detector.evaluation.figures import BLUE, ORANGE, printable, render, render_panels
 from insulator_detector.evaluation.metrics import RECALL_POINTS, match_class
 from insulator_detector.evaluation.outcomes import confusion_matrix
 from insulator_detector.evaluation.runs import Run, pooled
-
-PANELS_PER_ROW = 4
 
 
 def pr_curves(runs: Sequence[tuple[str, Run]], title: str) -> bytes:
     """Draw a panel for each class with true boxes, and in it a curve for each of two models."""
     first = runs[0][1]
     names = [c.name for c in first.classes if first.scores.tallies[f"{c.name}.recall"].total]
-    columns = min(max(len(names), 1), PANELS_PER_ROW)
-    rows = max(-(-len(names) // columns), 1)
 
-    def draw(figure: Any) -> None:
-        if not names:
-            figure.text(0.5, 0.5, "These photos have no true boxes.", ha="center")
-        for index, name in enumerate(names, 1):
-            axes = figure.add_subplot(rows, columns, index)
-            for (model, run), colour in zip(runs, (BLUE, ORANGE), strict=False):
-                _draw_curve(axes, run, name, model, colour)
-            boxes = first.scores.tallies[f"{name}.recall"].total
-            axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xlabel="Recall", ylabel="Precision")
-            axes.set_title(f"{name} ({boxes} boxes)")
-            axes.grid(alpha=0.3)
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
+    def draw(axes: Any, name: str) -> None:
+        for (model, run), colour in zip(runs, (BLUE, ORANGE), strict=False):
+            _draw_curve(axes, run, name, model, colour)
+        axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xlabel="Recall", ylabel="Precision")
+        axes.set_title(f"{name} ({first.scores.tallies[f'{name}.recall'].total} boxes)")
+        axes.grid(alpha=0.3)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
 
-    heading = f"{title}, IoU 0.5. A dot marks the threshold."
-    return render(heading, (max(3.8 * columns, 5), 4.2 * rows), draw)
+    return render_panels(f"{title}, IoU 0.5. A dot marks the threshold.", names, draw)
 
 
 def confusion(run: Run, title: str) -> bytes:

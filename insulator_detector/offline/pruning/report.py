@@ -3,19 +3,19 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import Any
 
 from insulator_detector.atomic import write_atomically
+from insulator_detector.evaluation.figures import BLUE, render
 from insulator_detector.offline.networks.reclass import with_classes
 from insulator_detector.offline.networks.summary import count_gflops, count_parameters
+from insulator_detector.offline.pruning.channels import layer_widths
+from insulator_detector.offline.pruning.timing import network_times_ms
 from insulator_detector.offline.training.data import TrainingData
 from insulator_detector.offline.training.validation import validate
 from insulator_detector.offline.weights import load_weights
-
-from .channels import layer_widths
-from .timing import network_times_ms
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,18 @@ def report(files: Sequence[Path], data: TrainingData, image_size: int, out: Path
         )
     rows = json.dumps([asdict(outcome) for outcome in outcomes], indent=1)
     write_atomically(out / "report.json", rows.encode())
-    _draw(layer_widths(networks[0]), layer_widths(networks[-1])).savefig(out / "channels.png")
+    draw = partial(_draw, layer_widths(networks[0]), layer_widths(networks[-1]))
+    write_atomically(out / "channels.png", render("Channels kept by pruning", (14, 4), draw))
     return outcomes
 
 
-def _draw(before: Mapping[str, int], after: Mapping[str, int]) -> Figure:
-    figure = Figure(figsize=(14, 4), layout="constrained")
+def _draw(before: Mapping[str, int], after: Mapping[str, int], figure: Any) -> None:
     axes = figure.subplots()
     places = range(len(before))
     axes.bar(places, list(before.values()), color="lightgrey", label="before")
-    axes.bar(places, list(after.values()), color="tab:blue", label="after")
+    axes.bar(places, list(after.values()), color=BLUE, label="after")
     parts = [name.partition(".")[0] for name in before]
     starts = {part: parts.index(part) - 0.5 for part in parts}
     axes.set_xticks(list(starts.values()), list(starts), ha="left")
     axes.set(xlabel="convolutions", ylabel="output channels", xlim=(-1, len(before)))
     axes.legend()
-    return figure

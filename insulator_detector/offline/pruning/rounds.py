@@ -8,14 +8,13 @@ from pathlib import Path
 from insulator_detector.errors import InputError
 from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.networks.summary import count_gflops, count_parameters
+from insulator_detector.offline.pruning.channels import Rules, layer_widths, remove_channels
+from insulator_detector.offline.pruning.timing import network_times_ms
 from insulator_detector.offline.training.data import TrainingData
 from insulator_detector.offline.training.recipe import Recipe
 from insulator_detector.offline.training.run_folder import RunFolder
 from insulator_detector.offline.training.train import Hardware, fingerprint, train
 from insulator_detector.offline.weights import load_weights, save_weights
-
-from .channels import Rules, layer_widths, remove_channels
-from .timing import network_times_ms
 
 log = logging.getLogger(__name__)
 

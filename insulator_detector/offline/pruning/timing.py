@@ -22,7 +22,7 @@ def network_times_ms(networks: Sequence[Network]) -> list[float]:
         for index, network in enumerate(networks):
             path = Path(folder) / f"{index}.onnx"
             export_model(network, path, shapes=[SHAPE])
-            detectors.append(Detector(path))
+            detectors.append(Detector(path, second_look=False))
     frame = np.random.default_rng(0).integers(256, size=SHAPE.nhwc[1:], dtype=np.uint8)
     times: list[list[float]] = [[] for _ in detectors]
     for _ in range(TURNS):

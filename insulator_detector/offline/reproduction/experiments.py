@@ -13,7 +13,7 @@ from insulator_detector.detection.detector import Detector
 from insulator_detector.detection.letterbox import InputShape
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage, load_dataset
-from insulator_detector.evaluation.metrics import average_precisions, match_class
+from insulator_detector.evaluation.metrics import RECALL_POINTS, average_precisions, match_class
 from insulator_detector.evaluation.outcomes import labelled
 from insulator_detector.evaluation.prediction_files import read_predictions
 from insulator_detector.evaluation.runs import MIN_SCORE
@@ -23,12 +23,11 @@ from insulator_detector.offline.networks.network import Architecture
 from insulator_detector.offline.networks.summary import count_gflops, count_parameters
 from insulator_detector.offline.pruning.channels import Rules
 from insulator_detector.offline.pruning.rounds import Goal, prune
+from insulator_detector.offline.reproduction.published import PRUNED_RATIO, PRUNED_ROW, SEEDS, Paper
 from insulator_detector.offline.training.data import TrainingData
 from insulator_detector.offline.training.recipe import Recipe
 from insulator_detector.offline.training.train import DataOptions, Hardware, read_data, train
 from insulator_detector.offline.weights import load_weights
-
-from .published import PRUNED_RATIO, PRUNED_ROW, SEEDS, Paper
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +125,7 @@ def _score_weights(weights: Path, test: Sequence[LabelledImage]) -> Scores:
     network, model = load_weights(weights), weights.with_name("protocol.onnx")
     if not model.exists():
         export_model(network, model, precision="fp32", shapes=[PROTOCOL_SHAPE])
-    detector = Detector(model, min_score=MIN_SCORE)
+    detector = Detector(model, min_score=MIN_SCORE, second_look=False)
     found = [detector.detect(read_photo(image.path)) for image in test]
     return _accuracy(found, test, network.classes) | {
         "parameters": count_parameters(network, folded=True),
@@ -141,7 +140,7 @@ def _accuracy(
     ap = average_precisions(found, test, len(classes))
     present = np.flatnonzero(np.isfinite(ap.ap50)).tolist()
     precision = np.array([match_class(found, test, c).precisions()[0] for c in present])
-    recall = np.broadcast_to(np.linspace(0, 1, precision.shape[1]), precision.shape)
+    recall = np.broadcast_to(RECALL_POINTS, precision.shape)
     best = np.arange(len(present)), (precision * recall / (precision + recall + 1e-12)).argmax(1)
     return {
         "precision": float(precision[best].mean()),

@@ -6,8 +6,9 @@ from statistics import mean, stdev
 
 from scipy import stats
 
-from .experiments import Scores, sweep_row
-from .published import Paper
+from insulator_detector.evaluation.markdown import markdown_table
+from insulator_detector.offline.reproduction.experiments import Scores, sweep_row
+from insulator_detector.offline.reproduction.published import Paper
 
 SIGNIFICANCE = 0.05
 _SHARES = {"precision": "P", "recall": "R", "map50": "mAP50", "map50_95": "mAP50-95"}
@@ -28,47 +29,48 @@ def markdown(paper: Paper, results: Mapping[str, Sequence[Scores]], budget: str)
     published |= {sweep_row(ratio): figures for ratio, figures in paper.sweep.items()}
     baseline = next(iter(paper.ablation))
     per_class = [key for key in next(iter(results.values()))[0] if key.endswith(".ap50")]
-    headings = ["Row", "Runs", *_SHARES.values(), *(k.replace(".ap", " AP") for k in per_class)]
-    headings += [
-        "M / GFLOPs",
-        f"mAP50 against {baseline}",
-        "Paper's mAP50 / mAP50-95",
-        "Paper's M / GFLOPs",
-    ]
-    table = [headings, ["---"] * len(headings)]
-    for row, runs in results.items():
-        cells = [row, str(len(runs)), *(_spread(runs, key) for key in (*_SHARES, *per_class))]
-        if "gflops" in runs[0]:
-            parameters, gflops = (
-                mean(run[key] for run in runs) for key in ("parameters", "gflops")
-            )
-            cells.append(f"{parameters / 1e6:.2f} / {gflops:.1f}")
-        else:
-            cells.append("")
+    shares = _SHARES | {key: _escaped(key.replace(".ap", " AP")) for key in per_class}
+    rows = []
+    for name, runs in results.items():
         ours, theirs = (
             [run["map50"] for run in each] for each in (runs, results.get(baseline, ()))
         )
-        cells.append(verdict(ours, theirs, len(results) - 1) if row != baseline and theirs else "")
-        if figures := published.get(row):
-            cells += ["{:.1f} / {:.1f}".format(*figures), "{2:.2f} / {3:.1f}".format(*figures)]
-        table.append(cells + [""] * (len(headings) - len(cells)))
-
-    table = [[re.sub(r"([|<\[\\])", r"\\\1", cell) for cell in cells] for cells in table]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table]
+        is_judged, figures = name != baseline and theirs, published.get(name)
+        rows.append(
+            {
+                "Row": _escaped(name),
+                "Runs": str(len(runs)),
+                **{heading: _spread(runs, key) for key, heading in shares.items()},
+                "M / GFLOPs": _size(runs),
+                f"mAP50 against {baseline}": (
+                    verdict(ours, theirs, len(results) - 1) if is_judged else ""
+                ),
+                "Paper's mAP50 / mAP50-95": "{:.1f} / {:.1f}".format(*figures) if figures else "",
+                "Paper's M / GFLOPs": "{2:.2f} / {3:.1f}".format(*figures) if figures else "",
+            }
+        )
     return "\n".join(
         [
             f"Per cent on the test split at 640x640: mean ± deviation over runs of {budget}.",
             "The paper's figures are from its own data, so compare differences and not levels.",
-            "",
-            *lines,
-            "",
+            *markdown_table(rows),
             "What cannot be reproduced:",
             "",
             *(f"- {reason}" for reason in paper.out_of_reach),
             "",
         ]
     )
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([|<\[\\])", r"\\\1", text)
+
+
+def _size(runs: Sequence[Scores]) -> str:
+    if "gflops" not in runs[0]:
+        return ""
+    parameters, gflops = (mean(run[key] for run in runs) for key in ("parameters", "gflops"))
+    return f"{parameters / 1e6:.2f} / {gflops:.1f}"
 
 
 def _spread(runs: Sequence[Scores], key: str) -> str:

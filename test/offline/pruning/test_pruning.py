@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+from insulator_detector.detection.second_look import SecondLook
 from insulator_detector.errors import InputError
 from insulator_detector.offline.networks.network import Network
 from insulator_detector.offline.networks.summary import count_gflops, count_parameters
@@ -58,8 +59,9 @@ def test_weighing_time_takes_arithmetic_where_plain_lamp_takes_parameters():
 
 @pytest.mark.parametrize("name", ["fs-yolo", "lsd-yolo", "mobile-yolo"])
 def test_the_command_cuts_tunes_and_reports(
-    name, command, parent, rendered_set, tiny_recipe, tmp_path
+    name, command, parent, rendered_set, tiny_recipe, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(SecondLook, "look", lambda *_: pytest.fail("crops would be timed too"))
     out = tmp_path / "run"
     options = "--recipe", tiny_recipe, "--out", out, "--time-weight", 1, "--json"
     rows = json.loads(command("prune", parent(name), rendered_set, "--ratio", 1.21, *options))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from insulator_detector.detection.second_look import SecondLook
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import load_dataset
 from insulator_detector.offline.reproduction.tables import verdict
@@ -23,7 +24,8 @@ def test_a_ranking_needs_the_spread_behind_it(ours, comparisons, expected):
     assert verdict(ours, [0.50, 0.51, 0.52], comparisons) == expected
 
 
-def test_rows_seeds_and_another_detector(command, rendered_set, tiny_recipe, tmp_path):
+def test_rows_seeds_and_another_detector(command, rendered_set, tiny_recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(SecondLook, "look", lambda *_: pytest.fail("the protocol is one pass"))
     perfect = [
         {"image_id": i.path.name, "category_id": c, "bbox": [x, y, x2 - x, y2 - y], "score": 0.9}
         for i in load_dataset(rendered_set).split("test")
