@@ -5,9 +5,11 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,6 +17,8 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+
+from insulator_detector.ros.localhost import localhost_environment
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [
@@ -29,6 +33,7 @@ SOURCES = [
 ]
 PIP = sys.executable, "-m", "pip"
 OFFLINE = "--no-deps", "--no-index", "--no-build-isolation", "--use-pep517"
+SOURCED = "sh", "-c", '. install/setup.sh && exec "$@"', "sh"
 LOOK_AROUND = """
 import json, insulator_detector
 from insulator_detector.resources import CONFIG_DIR, MODELS_DIR
@@ -68,6 +73,7 @@ def check_survey(tmp_path, write_photo):
     """The main job, which needs the models and the report's templates."""
 
     def check(run_command):
+        assert re.fullmatch(r"insulator-detector \d+\.\d+\.\d+\n", run_command("--version"))
         photo = write_photo(tmp_path / "card/a.jpg", (0, 200, 200))
         options = "--model", "probe", "--backend", "onnxruntime", "--json"
         result = json.loads(run_command("survey", photo, "--out", tmp_path / "out", *options))
@@ -111,10 +117,7 @@ def test_pip_installs_all_that_a_survey_needs(source, tmp_path, check_survey, pa
 def test_colcon_builds_an_ament_package(source, tmp_path, check_survey, options):
     run(sys.executable, "-m", "colcon", "build", *options, cwd=tmp_path)
     prefix = tmp_path / "install" / "insulator_detector"
-
-    def sourced(*command):
-        return run("sh", "-c", '. install/setup.sh && exec "$@"', "sh", *command, cwd=tmp_path)
-
+    sourced = partial(run, *SOURCED, cwd=tmp_path)
     package, models, config = json.loads(sourced(sys.executable, "-c", LOOK_AROUND))
     assert Path(package).is_relative_to(tmp_path)
     assert Path(models, "probe.safetensors").is_file()
@@ -133,6 +136,69 @@ def test_colcon_builds_an_ament_package(source, tmp_path, check_survey, options)
         "insulator_detector/config/railway.yaml",
         "insulator_detector/config/large_frames.xml",
     } <= files_in(prefix / "share")
+
+
+@contextmanager
+def launched(workspace, *arguments):
+    """Gives a function that reads launch's log up to a pattern. Ends with Ctrl-C, as a user."""
+    environment = localhost_environment(os.environ)
+    with subprocess.Popen(
+        [*SOURCED, "ros2", "launch", "insulator_detector", *arguments],
+        cwd=workspace,
+        env=environment | {"PYTHONUNBUFFERED": "1", "ROS_LOG_DIR": str(workspace / "log")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as launch:
+
+        def send(number):
+            with suppress(ProcessLookupError):
+                os.killpg(launch.pid, number)
+
+        def until(pattern):
+            for line in launch.stdout:
+                print(line, end="")
+                if match := re.search(pattern, line):
+                    return match
+            pytest.fail(f"launch ended without {pattern!r}")
+
+        patience = threading.Timer(300, send, [signal.SIGKILL])
+        patience.start()
+        try:
+            yield until
+        finally:
+            send(signal.SIGINT)
+            print(launch.communicate()[0])
+            patience.cancel()
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="needs a ROS install: the wheels lack launch")
+def test_the_launch_files_run_and_respawn_the_node(source, tmp_path):
+    run(sys.executable, "-m", "colcon", "build", cwd=tmp_path)
+    probe = "model:=probe", "backend:=onnxruntime", f"inspections_dir:={tmp_path / 'inspections'}"
+
+    with launched(tmp_path, "uav.launch.py", "image_topic:=/gimbal/image", *probe) as until:
+        pid = int(until(r"started with pid \[(\d+)")[1])
+        until("waiting for frames on /gimbal/image")
+        os.kill(pid, signal.SIGKILL)
+        until("starting it again")
+        until("waiting for frames on /gimbal/image")
+    assert len(list(tmp_path.glob("inspections/*/inspection.db"))) == 1
+
+    arguments = "namespace:=car", "image_topic:=roof", "railway_line:=0042", "min_scor:=0.5"
+    with launched(tmp_path, "railway.launch.py", *arguments, *probe) as until:
+        until("min_scor.*min_score")
+        until("waiting for frames on /car/roof")
+
+    with launched(tmp_path, "camera.launch.py", "camera:=dji", "model:=missing.onnx") as until:
+        until("'missing.onnx' is neither a file")
+        until("NOTHING IS INSPECTED")
+
+    tiny = "--towers=1", "--width=64", "--height=64", "--fps=1", "--autopilot=generic"
+    run(*SOURCED, "insulator-detector", "simulate", "--out=bag", *tiny, cwd=tmp_path)
+    with launched(tmp_path, "replay.launch.py", "bag:=bag", "rate:=4", *probe) as until:
+        until(r"frames played, [1-9]\d* answered")
 
 
 def imported_names():

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -28,8 +29,20 @@ from insulator_detector.errors import DetectorError
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"insulator-detector {version('insulator_detector')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _describe() -> None:
+def _describe(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Find damaged power-line and railway insulators."""
 
 
@@ -67,7 +80,8 @@ def main() -> None:
         print_error(error)
         status = 1
     except ModuleNotFoundError as error:
-        print_error(f"{error}; run `make setup`, or `pip install '.[cpu,offline]'` in the sources")
+        extras = "cpu" if error.name == "cv2" else "cpu,offline"
+        print_error(f"{error}; run `make setup`, or `pip install '.[{extras}]'` in the sources")
         status = 1
     except typer.TyperException as error:
         print_error(f"{error.format_message().rstrip('.')}; see --help")

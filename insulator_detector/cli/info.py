@@ -1,12 +1,11 @@
 """`info`: what a model is, without running it."""
 
-import json
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from insulator_detector.cli.options import DEFAULT_MODEL, JsonOption, print_json
-from insulator_detector.errors import DetectorError
 
 
 def info(
@@ -17,8 +16,12 @@ def info(
     as_json: JsonOption = False,
 ) -> None:
     """Show a model's size, classes, thresholds and measured accuracy."""
-    is_network = untrained or model.endswith(".safetensors")
-    facts = _describe_network(model) if is_network else _describe_file(model)
+    if untrained or model.endswith(".safetensors"):
+        from insulator_detector.offline.networks.summary import describe
+
+        facts = describe(model)
+    else:
+        facts = _describe_file(model)
     if as_json:
         print_json(facts)
         return
@@ -26,17 +29,23 @@ def info(
         f"{each['name']} ({', '.join(f'{k} {v}' for k, v in each.items() if k != 'name')})"
         for each in facts["classes"]
     ]
+    if "accuracy" in facts:
+        facts["accuracy"] = _accuracy_lines(facts["accuracy"])
     for key, value in facts.items():
-        for index, line in enumerate(_lines(value)):
+        lines = value if isinstance(value, list) else [] if value is None else [value]
+        for index, line in enumerate(lines or ["not recorded"]):
             typer.echo(f"{'' if index else key:<14}{line}")
 
 
-def _lines(value: Any) -> list[str]:
-    if value is None or value == {}:
-        return ["not recorded"]
-    if isinstance(value, dict):
-        return [f"{key}: {json.dumps(item, ensure_ascii=False)}" for key, item in value.items()]
-    return [str(item) for item in value] if isinstance(value, list) else [str(value)]
+def _accuracy_lines(accuracy: dict[str, Any]) -> list[str]:
+    """A line for each report that `evaluate` stored. The field may hold any other JSON."""
+    lines = []
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        for data, report in accuracy["evaluations"].items():
+            map50 = "-" if report["map50"] is None else f"{report['map50']:.3f}"
+            found = "{count} of {of} defects found".format(**report["defects_found"])
+            lines.append(f"{data}, {report['photos']} photos: mAP50 {map50}, {found}")
+    return [*lines, f"--json gives {', '.join(accuracy)} in full"] if accuracy else []
 
 
 def _describe_file(model: str) -> dict[str, Any]:
@@ -58,13 +67,3 @@ def _describe_file(model: str) -> dict[str, Any]:
         "input_shapes": [str(shape) for shape in metadata.input_shapes],
         "accuracy": metadata.accuracy,
     }
-
-
-def _describe_network(model: str) -> dict[str, Any]:
-    try:
-        from insulator_detector.offline.networks.summary import describe
-    except ModuleNotFoundError as error:
-        raise DetectorError(
-            f"describing a network needs {error.name}; run `make setup`, or give an ONNX model"
-        ) from error
-    return describe(model)

@@ -1,17 +1,16 @@
 """`simulate`: render a drone flight or a railway run into a bag with ground truth."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from insulator_detector.cli.options import JsonOption, print_json, progress_bar
+from insulator_detector.cli.options import JsonOption, option, print_json, progress_bar
 from insulator_detector.simulation.scenario import Scenario
 
-
-def _drone(text: str) -> object:
-    return typer.Option(help=text, rich_help_panel="Drone only")
+_drone = partial(option, "Drone only")
 
 
 def simulate(

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
 import zipfile
@@ -132,6 +133,12 @@ def test_info_describes_the_file(run, model):
     assert (facts["parameters"], facts["gflops"]) == (1, 0.001)
     assert facts["size_mb"] == pytest.approx(model.stat().st_size / 1e6, abs=1e-3)
     assert "flashover (role defect, threshold 0.9)" in run("info", model)[1]
+
+
+def test_info_gives_a_shipped_models_accuracy_in_lines_that_fit(run):
+    output = run("info")[1]
+    assert re.search(r"photos: mAP50 0\.\d+, \d+ of \d+ defects found", output)
+    assert max(len(line) for line in output.splitlines() if not line.startswith("path")) <= 100
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="torch is not installed")
