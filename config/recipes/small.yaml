@@ -6,5 +6,5 @@ phases:
   - {until: 0.6, crop: 256, batch: 8}
   - {until: 0.85, crop: 384, batch: 6}
   - {until: 1, crop: 576, batch: 4}
-optimiser: {learning_rate: 0.002, backbone_factor: 0.5}
+optimiser: {kind: muon, learning_rate: 0.002, backbone_factor: 0.5}
 augmentation: {mosaic: 0.3, on_defect: 0.8}

@@ -128,16 +128,11 @@ class Dgqp(nn.Module):
             nn.init.zeros_(layer.bias)
 
     def forward(self, box_logits: Tensor) -> Tensor:
-        left = box_logits.softmax(-1)
-        largest = []
-        # Repeated maxima beat topk on so many rows of 16.
-        for _ in range(self.TOP):
-            value, index = left.max(-1, keepdim=True)
-            largest.append(value)
-            left = left.scatter(-1, index, -1.0)
-        top = torch.cat(largest, -1)
+        # A CPU sorts 32-bit numbers in half the time of 16-bit ones.
+        exact = torch.promote_types(box_logits.dtype, torch.float32)
+        top = box_logits.softmax(-1, dtype=exact).topk(self.TOP).values
         statistics = torch.cat([top, top.mean(-1, keepdim=True)], -1).flatten(-2)
-        y: Tensor = self.output(self.hidden(statistics).relu())
+        y: Tensor = self.output(self.hidden(statistics.to(box_logits.dtype)).relu())
         return y
 
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from .blocks import Conv, batch_norm, upsample
 
@@ -14,14 +15,15 @@ class DynamicConv(nn.Module):
 
     def forward(self, x: Tensor, taps: Tensor) -> Tensor:
         height, width = x.shape[2:]
-        # With rows contiguous the products vectorise; across a few channels they would not.
-        taps = torch.unflatten(taps.to(x.dtype).contiguous(), 1, (1, -1, 9))
-        padded = torch.unflatten(nn.functional.pad(x.contiguous(), (1, 1, 1, 1)), 1, (8, -1))
+        # With each padded map in one row, a shift is a slice and the products vectorise.
+        line = width + 2
+        taps = pad(taps.to(x.dtype).contiguous(), (0, 2)).flatten(2).unflatten(1, (1, -1, 9))
+        padded = pad(x.contiguous(), (1, 1, 1, 2)).flatten(2).unflatten(1, (8, -1))
         first, *rest = (
-            padded[..., t // 3 : t // 3 + height, t % 3 : t % 3 + width] * tap
+            padded.narrow(3, t // 3 * line + t % 3, height * line) * tap
             for t, tap in enumerate(taps.unbind(3))
         )
-        y: Tensor = sum(rest, first).flatten(1, 2)
+        y: Tensor = sum(rest, first).flatten(1, 2).unflatten(2, (height, line))[..., :width]
         return y.contiguous(memory_format=torch.channels_last)
 
 

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import batch_norm, binary_cross_entropy_with_logits
 
 from insulator_detector.offline.networks.network import Network, Predictions
 
@@ -46,7 +46,7 @@ class Distiller(nn.Module):
 
         levels = torch.split(objects, [x.shape[2] * x.shape[3] for x in teacher.maps[:3]], 1)
         maps = [
-            _imitation(adapter(_cells(x)), _cells(y), where)
+            _imitation(adapter(_cells(x)), y, where)
             for adapter, x, y, where in zip(
                 self.adapters, student.maps, teacher.maps, 2 * levels, strict=True
             )
@@ -64,8 +64,9 @@ def _cells(x: Tensor) -> Tensor:
 
 def _imitation(ours: Tensor, theirs: Tensor, objects: Tensor) -> Tensor:
     """Squared error from the teacher's map, each channel of which is standardised."""
-    variance, mean = torch.var_mean(theirs.float(), (0, 1))
-    error = (ours - (theirs - mean) * (variance + 1e-4).rsqrt()).square().mean(-1)
+    wanted = _cells(batch_norm(theirs.to(ours.dtype), None, None, training=True, eps=1e-4))
+    gap = ours - wanted
+    error = (gap * gap).sum(-1).float() / gap.shape[-1]
     on_objects = (error * objects).sum() / objects.sum().clamp_min(1)
     return (1 - FOCUS) * error.mean() + FOCUS * on_objects
 

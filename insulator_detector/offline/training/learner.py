@@ -3,7 +3,7 @@
 import fnmatch
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -18,8 +18,10 @@ from insulator_detector.errors import InputError
 from insulator_detector.offline.networks.network import Network, Predictions, network_input
 
 from .data import TrainingData
+from .depthwise import quicken_depthwise
 from .distillation import Distiller
 from .losses import detection_losses
+from .muon import Muon, is_matrix
 from .recipe import Recipe
 from .samples import Batch, Batches, Order
 
@@ -86,46 +88,62 @@ class Learner(LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         settings = self.recipe.optimiser
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
         for name, parameter in self.named_parameters():
             if parameter.requires_grad:
                 in_backbone = name.startswith("network.backbone.stages")
                 factor = settings.backbone_factor if in_backbone else 1.0
                 decay = settings.weight_decay if parameter.dim() > 1 else 0.0
-                groups.setdefault((factor, decay), []).append(parameter)
-        listed = [{"params": p, "factor": f, "weight_decay": d} for (f, d), p in groups.items()]
+                groups.setdefault((factor, decay, is_matrix(parameter)), []).append(parameter)
+        listed = [
+            {"params": parameters, "factor": factor, "weight_decay": decay, "matrices": matrices}
+            for (factor, decay, matrices), parameters in groups.items()
+        ]
         if settings.kind == "sgd":
             return torch.optim.SGD(listed, momentum=settings.momentum, nesterov=True, foreach=True)
         # A fused optimiser gets the gradients of FP16 training still scaled, too early to clip.
         fused = self.trainer.precision != "16-mixed"
-        return torch.optim.AdamW(listed, betas=(settings.momentum, 0.99), fused=fused)
+        betas = settings.momentum, 0.99
+        if settings.kind == "adamw":
+            return torch.optim.AdamW(listed, betas=betas, fused=fused)
+        muon = Muon(listed, betas=betas, fused=fused)
+        if self.trainer.precision == "bf16-mixed":
+            muon.arithmetic = torch.bfloat16
+        return muon
 
     def on_train_start(self) -> None:
         for teacher in self._teachers:
             teacher.to(self.device)
+        if self.device.type == "cpu":
+            quicken_depthwise(self.network)
         self._clipped = [each for each in self.parameters() if each.requires_grad]
         self._live, self._averaged = (
             [value for value in each.state_dict().values() if value.is_floating_point()]
             for each in (self.network, self.average)
         )
-        self._predict: Callable[[Tensor], tuple[Predictions, dict[str, Tensor]]]
-        self._predict = torch.compile(self._forward) if self.recipe.compile else self._forward
+        self._teach, self._predict = self._taught, self._forward
+        if self.recipe.compile:
+            # Each phase has one shape, and a graph for any shape would be slower.
+            compiled = torch.compile(dynamic=False)
+            self._teach, self._predict = compiled(self._taught), compiled(self._forward)
 
-    def _forward(self, images_bgr: Tensor) -> tuple[Predictions, dict[str, Tensor]]:
-        images = network_input(images_bgr)
-        predictions = self.network(images)
-        if self.distiller is None:
-            return predictions, {}
-        with torch.no_grad():
-            taught = self._teachers[0](images)
+    @torch.no_grad()
+    def _taught(self, images_bgr: Tensor) -> Predictions | None:
+        return self._teachers[0](network_input(images_bgr)) if self._teachers else None
+
+    def _forward(
+        self, images_bgr: Tensor, taught: Predictions | None
+    ) -> tuple[Predictions, dict[str, Tensor]]:
+        predictions = self.network(network_input(images_bgr))
+        losses = self.distiller(predictions, taught) if self.distiller else {}
         # Without the maps, a compiled graph has fewer outputs to take gradients for.
-        return predictions._replace(maps=[]), self.distiller(predictions, taught)
+        return predictions._replace(maps=[]), losses
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         rate = self._learning_rate()
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate * group["factor"]
-        predictions, losses = self._predict(batch.images_bgr)
+        predictions, losses = self._predict(batch.images_bgr, self._teach(batch.images_bgr))
         with torch.autocast(self.device.type, enabled=False):
             losses |= detection_losses(predictions, batch, self.recipe.loss)
         total = torch.stack(list(losses.values())).sum()

@@ -52,7 +52,7 @@ class Phase:
 
 @dataclass(frozen=True)
 class Optimiser:
-    kind: Literal["adamw", "sgd"] = "adamw"
+    kind: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: float = _between(0, 10, 0.002)
     backbone_factor: float = _between(0, 10, 1.0)
     final_factor: float = _share(0.02)

@@ -37,6 +37,10 @@ class RunFolder:
         return self.path / "resume.ckpt"
 
     @property
+    def finished(self) -> bool:
+        return any(row["progress"] >= 1 for row in self.rows())
+
+    @property
     def _curves(self) -> Path:
         return self.path / "curves.json"
 

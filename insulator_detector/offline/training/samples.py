@@ -27,8 +27,9 @@ from .views import Scene, random_view
 
 CACHE_BYTES = 2 * 2**30
 """Photos are kept decoded up to this much memory; the rest are read each time."""
-STILL_REUSE = 0.8
-"""Rendering costs as much as twenty views, so a batch cuts several from one rendered still."""
+VIEWS_PER_STILL = 12
+MIN_STILLS, STILLS_IN_USE = 4, 200
+"""Rendering costs as much as a hundred views, so each still serves several, in many batches."""
 
 
 class Batch(NamedTuple):
@@ -59,6 +60,9 @@ class Batches(Dataset[Batch]):
             for image in pool.train
             if all(pool.labelled) and not len(image.class_ids)
         ]
+        views_per_step = recipe.phases[0].batch * (1 + 3 * recipe.augmentation.mosaic)
+        self._stills_per_step = views_per_step * recipe.rendered / VIEWS_PER_STILL
+        self._stills: dict[int, Scene] = {}
         self._cache: dict[Path, Scene] = {}
         photos = [image for pool in data.pools for image in pool.train]
         sizes = np.cumsum([3 * i.width * i.height * self._kept_scale(i) ** 2 for i in photos])
@@ -72,7 +76,7 @@ class Batches(Dataset[Batch]):
         phase, settings = self._recipe.phase_at(order.progress), self._recipe.augmentation
         if order.progress > settings.mosaic_until:
             settings = replace(settings, mosaic=0.0, mixup=0.0)
-        self._stills: list[Scene] = []
+        self._newest_still = int(order.step * self._stills_per_step)
         samples = [self._sample(phase.crop, settings, rng) for _ in range(phase.batch)]
         counts = [len(sample.class_ids) for sample in samples]
         return Batch(
@@ -132,16 +136,22 @@ class Batches(Dataset[Batch]):
         return scene.shrunk(self._kept_scale(image))
 
     def _rendered(self, rng: np.random.Generator) -> Scene:
-        if self._stills and rng.random() < STILL_REUSE:
-            return self._stills[rng.integers(len(self._stills))]
+        """One of a window of stills that slides along with the steps."""
+        oldest = max(0, self._newest_still - STILLS_IN_USE)
+        number = int(rng.integers(oldest, self._newest_still + MIN_STILLS))
+        if number not in self._stills:
+            self._stills = {n: s for n, s in self._stills.items() if n >= oldest}
+            self._stills[number] = self._render(np.random.default_rng([self._recipe.seed, number]))
+        return self._stills[number]
+
+    def _render(self, rng: np.random.Generator) -> Scene:
         background = None
         if self._backgrounds and rng.random() < 0.7:
             background = self._photo(self._backgrounds[rng.integers(len(self._backgrounds))]).bgr
         still = render_still(rng, 640, 448, background=background)
         ids = np.array([self._ids[each.name] for each in INSULATOR_CLASSES])
         labelled = np.ones_like(self._is_defect)
-        self._stills.append(Scene(still.image, still.boxes_xyxy, ids[still.class_ids], labelled))
-        return self._stills[-1]
+        return Scene(still.image, still.boxes_xyxy, ids[still.class_ids], labelled)
 
 
 def _together(bgr: NDArray[Any], parts: Sequence[Scene]) -> Scene:
@@ -163,4 +173,10 @@ def _recoloured(
     around_grey = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
     colour = math.cos(angle) * (np.eye(3) - to_grey) + math.sin(angle) * around_grey
     matrix = to_grey + (1 + settings.saturation * saturation) * colour
-    return cv2.transform(bgr, (1 + settings.brightness * brightness) * matrix)
+    gain = 1 + settings.brightness * brightness
+    if gain <= 1:
+        return cv2.transform(bgr, gain * matrix)
+    # A plain gain would clip a grey disc to the white of its broken edge.
+    levels = np.linspace(0, 1, 256)
+    curve = 255 * gain * levels / (1 + (gain - 1) * levels)
+    return cv2.LUT(cv2.transform(bgr, matrix), curve.round().astype(np.uint8))

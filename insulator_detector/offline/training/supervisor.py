@@ -1,4 +1,4 @@
-"""Watches a run: shows its progress, validates, saves, and ends it when the budget is spent."""
+"""Watches a run: shows progress, validates, saves, and ends it when it is spent or diverges."""
 
 import math
 import sys
@@ -8,7 +8,6 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
-from insulator_detector.errors import InputError
 from insulator_detector.offline.weights import save_weights
 
 from .learner import Learner
@@ -45,11 +44,10 @@ class Supervisor(Callback):
         self._bar.update(100 * learner.progress - self._bar.n)
         validating = self._due(learner) > self._validated
         if validating or learner.seconds - self._saved_at_s > CHECKPOINT_SECONDS:
-            if not math.isfinite(outputs["loss"]):
-                raise InputError(
-                    f"training diverged by step {learner.steps}: lower the recipe's "
-                    f"learning_rate, and start again in a new folder"
-                )
+            if not trainer.strategy.reduce_boolean_decision(math.isfinite(outputs["loss"])):
+                # An error raised in one of several processes would arrive as a traceback.
+                trainer.should_stop = True
+                return
             if validating and trainer.is_global_zero:
                 self._validate(learner)
             if validating:

@@ -68,11 +68,16 @@ def train(data: TrainingData, recipe: Recipe, out: Path, hardware: Hardware) -> 
     """Train into the folder `out`, whose `best` weights are the result."""
     folder = RunFolder(out)
     with folder.claim(recipe, fingerprint(data, recipe, hardware)):
-        if not any(row["progress"] >= 1 for row in folder.rows()):
+        if not folder.finished:
             held = [f"{image.path.resolve()}\n" for pool in data.pools for image in pool.set_aside]
             if held:
                 write_atomically(out / "set_aside.txt", "".join(held).encode())
             _fit(data, recipe, folder, hardware)
+        if not folder.finished:
+            raise InputError(
+                "training diverged: lower the recipe's learning_rate, and start again in a new "
+                "folder"
+            )
         folder.checkpoint.unlink(missing_ok=True)
     return folder
 

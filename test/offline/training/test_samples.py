@@ -62,8 +62,17 @@ def test_a_batch_depends_on_its_order_alone(rendered_set, tiny_recipe, monkeypat
     data = read_data(DataOptions([rendered_set]), recipe)
     cached = Batches(data, recipe)
     monkeypatch.setattr(samples, "CACHE_BYTES", 0)
+    cached[Order(5000, 0, 0)]  # It holds other stills now.
     first, other_rank, late = (cached[Order(3, *rest)] for rest in ((0, 0), (1, 0), (0, 0.6)))
     torch.testing.assert_close(Batches(data, recipe)[Order(3, 0, 0)], first, atol=0, rtol=0)
     assert not torch.equal(first.images_bgr, other_rank.images_bgr)
     assert (first.images_bgr.shape, late.images_bgr.shape) == ((6, 64, 64, 3), (2, 96, 96, 3))
     assert 0 <= first.boxes_xyxy.min() < first.boxes_xyxy.max() <= 64
+
+
+@given(seed=st.integers(0, 2**32))
+def test_brightening_keeps_a_white_edge_apart_from_a_grey_disc(seed):
+    settings = Augmentation(brightness=0.45)
+    bgr = np.array([[[200] * 3, [250] * 3]], np.uint8)
+    disc, edge = samples._recoloured(bgr, settings, np.random.default_rng(seed))[0].astype(int)
+    assert (edge - disc > 20).all()

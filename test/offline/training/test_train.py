@@ -74,7 +74,7 @@ def test_a_seed_repeats_with_any_number_of_loaders(command, arguments, tmp_path)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(command, arguments, extended, tmp_path):
-    recipe = extended("budget: {steps: 24}\nvalidations: 4")
+    recipe = extended("budget: {steps: 24}\nvalidations: 4\noptimiser: {kind: muon}")
     killed = process(arguments("killed", recipe=recipe))
     while not (tmp_path / "killed/resume.ckpt").exists():
         assert killed.poll() is None, killed.communicate()[0]
@@ -120,6 +120,20 @@ def test_two_processes_train_together(arguments, tmp_path):
     assert both.returncode == 0, output
     assert output.count(" samples  val mAP50") == 2
     assert [(row["steps"], row["samples"]) for row in curves(tmp_path / "two")] == [(2, 8), (4, 16)]
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_diverged_run_says_so_and_saves_no_weights(arguments, extended, tmp_path, devices):
+    start = Network("yolo11n")
+    torch.nn.init.constant_(start.backbone.stages[0][0].norm.bias, 3e38)
+    save_weights(start, tmp_path / "start.safetensors")
+    recipe = extended("optimiser: {learning_rate: 10}\nbudget: {steps: 8}")
+    more = "--devices", devices, "--from", tmp_path / "start.safetensors"
+    run = process(arguments("run", *more, recipe=recipe))
+    output = run.communicate()[0]
+    assert run.returncode != 0
+    assert "training diverged: lower" in output and "Traceback" not in output
+    assert not (tmp_path / "run/best.safetensors").exists()
 
 
 def test_summed_gradients_span_batches_and_scale_with_them(
