@@ -127,8 +127,8 @@ class Detector:
                     sightings = self._looker.look(passes, sightings[0], budget)
             except NotANumberError:
                 raise BackendError(
-                    f"{self.backend} gave NaN scores in {self.precision}, so this frame was not "
-                    "examined; if it recurs, export the model in FP32"
+                    f"{self.backend} gave NaN scores or boxes in {self.precision}, so this frame "
+                    "was not examined; if it recurs, export the model in FP32"
                 ) from None
             found = suppress(
                 *candidates(sightings),

@@ -14,7 +14,7 @@ from insulator_detector.detection.letterbox import PAD_GREY, InputShape, Placeme
 
 
 class NotANumberError(ArithmeticError):
-    """NaN passes no threshold, so an overflow would read as a line without defects."""
+    """A score or box of NaN is dropped, so an overflow would read as a line without defects."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Passes:
 
         sightings = []
         for page, placed, boxes, scores in zip(pages, placements, *outputs, strict=True):
-            if np.isnan(scores.max()):
-                raise NotANumberError
             rows = np.unique(np.flatnonzero(scores >= self._min_score) // scores.shape[1])
+            if np.isnan(scores.max()) or not np.isfinite(boxes[rows]).all():
+                raise NotANumberError
             for slot, placement in zip(page.slots, placed, strict=True):
                 own = rows if len(page.slots) == 1 else rows[_centred_in(boxes[rows], slot)]
                 sightings.append(_in_frame(boxes[own], scores[own], slot, placement))

@@ -90,10 +90,13 @@ def test_anything_but_a_bgr_image_is_refused(detector, image):
         detector.detect(image)
 
 
-def test_nan_in_flight_is_an_error_and_not_an_empty_frame(detector, scene, monkeypatch):
+@pytest.mark.parametrize(("edge", "score"), [(1, np.nan), (np.nan, 1), (np.inf, 1)])
+def test_nan_in_flight_is_an_error_and_not_an_empty_frame(
+    detector, scene, monkeypatch, edge, score
+):
     for session in map(detector._session, detector.metadata.input_shapes):
         boxes, scores = session.run()
-        scores[0, 0, 0] = np.nan
+        boxes[0, 0, 0], scores[0, 0, 0] = edge, score
         monkeypatch.setattr(session, "run", lambda outputs=(boxes, scores): outputs)
     with pytest.raises(BackendError, match="not examined"):
         detector.detect(scene)
