@@ -3,7 +3,6 @@
 import csv
 import heapq
 import io
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +16,7 @@ from insulator_detector.detection.detections import INSULATOR_CLASSES
 from insulator_detector.frames.bags.types import DETECTIONS, MessageTypes, header
 from insulator_detector.frames.bags.writer import BagWriter
 from insulator_detector.inspection.readings import Attitude, Fix, Gimbal, Quaternion, Range, Travel
+from insulator_detector.inspection.rotations import from_angles, multiply, yaw_of
 from insulator_detector.inspection.truth import BOXES_TOPIC, WORLD_TOPIC, TrueFrame, Truth
 from insulator_detector.pipeline.detection_messages import serialize_detections
 from insulator_detector.simulation.camera import PinholeCamera
@@ -143,8 +143,7 @@ def _readings(types: MessageTypes, flight: Flight, autopilot: Autopilot) -> Iter
             case Attitude():
                 topic, kind = attitude_topic, "sensor_msgs/msg/Imu"
                 fields["orientation"] = _quaternion(reading.body_to_enu)
-                x, y, z, w = reading.body_to_enu
-                yaw_rad = math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+                yaw_rad = yaw_of(reading.body_to_enu)
             case Gimbal() if autopilot == "mavros":
                 topic = "/mavros/gimbal_control/device/attitude_status"
                 kind = "mavros_msgs/msg/GimbalDeviceAttitudeStatus"
@@ -156,7 +155,8 @@ def _readings(types: MessageTypes, flight: Flight, autopilot: Autopilot) -> Iter
                     GENERIC_SETTINGS["gimbal_topic"],
                     "geometry_msgs/msg/QuaternionStamped",
                 )
-                fields["quaternion"] = _quaternion(_yawed(reading.camera_to_level, yaw_rad))
+                to_enu = multiply(from_angles(0, 0, yaw_rad), reading.camera_to_level)
+                fields["quaternion"] = _quaternion(to_enu)
             case Range():
                 topic, kind = "/gimbal/range", "sensor_msgs/msg/Range"
                 fields |= {"radiation_type": _INFRARED, "min_range": 3.0, "max_range": 1200.0}
@@ -173,16 +173,6 @@ def _readings(types: MessageTypes, flight: Flight, autopilot: Autopilot) -> Iter
             case _:
                 raise TypeError(f"no topic is simulated for {reading}")
         yield reading.stamp_ns, topic, types.make(kind, **fields)
-
-
-def _yawed(rotation: Quaternion, yaw_rad: float) -> Quaternion:
-    (x, y, z, w), cosine, sine = rotation, math.cos(yaw_rad / 2), math.sin(yaw_rad / 2)
-    return (
-        cosine * x - sine * y,
-        cosine * y + sine * x,
-        cosine * z + sine * w,
-        cosine * w - sine * z,
-    )
 
 
 def _quaternion(rotation: Quaternion) -> dict[str, float]:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import starmap
 
 import numpy as np
 import pymap3d
 
-from insulator_detector.inspection.readings import Attitude, Fix, Gimbal, Quaternion, Range, Reading
+from insulator_detector.inspection.readings import Attitude, Fix, Gimbal, Range, Reading
+from insulator_detector.inspection.rotations import from_angles
 from insulator_detector.simulation.camera import Vectors
 from insulator_detector.simulation.flight import ORIGIN, stamp_ns
 from insulator_detector.simulation.motion import Motion, wander
@@ -74,25 +76,15 @@ def _attitudes(
     )
     camera_headings, camera_pitches = (motion.camera_angles_rad + encoders_rad).T
     kept = _every(motion, _ATTITUDE_HZ)
-    bodies = _quaternions((np.pi / 2 - headings - compass_rad)[kept], pitch[kept], roll[kept])
-    gimbals = _quaternions(
-        (headings - camera_headings)[kept], -camera_pitches[kept], 0 * roll[kept]
-    )
+    body_angles = np.column_stack([roll, pitch, np.pi / 2 - headings - compass_rad])
+    gimbal_angles = np.column_stack([0 * roll, -camera_pitches, headings - camera_headings])
+    bodies, gimbals = (starmap(from_angles, each[kept]) for each in (body_angles, gimbal_angles))
     stamps_ns = map(stamp_ns, motion.times_s[kept].tolist())
     return [
         reading
         for stamp, body, gimbal in zip(stamps_ns, bodies, gimbals, strict=True)
         for reading in (Attitude(stamp, body), Gimbal(stamp, gimbal, "vehicle"))
     ]
-
-
-def _quaternions(yaw: Vectors, pitch: Vectors, roll: Vectors) -> list[Quaternion]:
-    """Turns about z, then the new y, then the new x."""
-    halves = np.array([yaw, pitch, roll]) / 2
-    (cy, cp, cr), (sy, sp, sr) = np.cos(halves), np.sin(halves)
-    x, y = sr * cp * cy - cr * sp * sy, cr * sp * cy + sr * cp * sy
-    z, w = cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
-    return list(zip(x.tolist(), y.tolist(), z.tolist(), w.tolist(), strict=True))
 
 
 def _ranges(motion: Motion, towers: Sequence[Tower]) -> list[Reading]:
