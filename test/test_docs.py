@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
+
+from insulator_detector.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "models/README.md"]
@@ -20,6 +23,16 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_every_command_shown_has_the_options_shown():
+    commands = typer.main.get_command(app).commands
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    shown = re.findall(r"insulator-detector ([a-z]+)([^`#|\n]*)", text)
+    assert shown
+    for name, rest in shown:
+        known = {flag for p in commands[name].params for flag in (*p.opts, *p.secondary_opts)}
+        assert set(re.findall(r"--[\w-]+", rest)) <= known, name + rest
 
 
 def test_troubleshooting_quotes_messages_that_exist():

@@ -173,7 +173,7 @@ def launched(workspace, *arguments):
             patience.cancel()
 
 
-@pytest.mark.skipif(not shutil.which("ros2"), reason="needs a ROS install: the wheels lack launch")
+@pytest.mark.skipif(not find_spec("ros2launch"), reason="the ROS wheels lack `ros2 launch`")
 def test_the_launch_files_run_and_respawn_the_node(source, tmp_path):
     run(sys.executable, "-m", "colcon", "build", cwd=tmp_path)
     probe = "model:=probe", "backend:=onnxruntime", f"inspections_dir:={tmp_path / 'inspections'}"
