@@ -17,8 +17,8 @@ class DynamicConv(nn.Module):
         height, width = x.shape[2:]
         # With each padded map in one row, a shift is a slice and the products vectorise.
         line = width + 2
-        taps = pad(taps.to(x.dtype).contiguous(), (0, 2)).flatten(2).unflatten(1, (1, -1, 9))
-        padded = pad(x.contiguous(), (1, 1, 1, 2)).flatten(2).unflatten(1, (8, -1))
+        taps = pad(taps.to(x.dtype).contiguous(), (0, 2)).reshape(len(x), 1, -1, 9, height * line)
+        padded = pad(x.contiguous(), (1, 1, 1, 2)).reshape(len(x), 8, -1, (height + 3) * line)
         first, *rest = (
             padded.narrow(3, t // 3 * line + t % 3, height * line) * tap
             for t, tap in enumerate(taps.unbind(3))

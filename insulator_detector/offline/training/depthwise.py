@@ -19,7 +19,7 @@ def quicken_depthwise(network: nn.Module) -> None:
         if isinstance(conv, nn.Conv2d) and conv.groups == conv.in_channels == conv.out_channels:
             size, stride = conv.kernel_size[0], conv.stride[0]
             if size >= (3 if stride > 1 else 5) and conv.padding == (size // 2,) * 2:
-                conv.forward = partial(_forward, conv)  # type: ignore[method-assign,assignment]
+                conv.forward = partial(_forward, conv)  # type: ignore[method-assign]
 
 
 def _forward(conv: nn.Conv2d, x: Tensor) -> Tensor:
