@@ -1,5 +1,6 @@
 """Pairing a frame's boxes with tracks."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,13 +36,15 @@ class _Fits(NamedTuple):
 
 
 class Pairing:
-    """Tracks and boxes that are all strings or all defects. Neither may be empty.
+    """Tracks and boxes that are all strings or all defects.
 
     Arrays have a column for each track or box, and a row for x and y where they have two.
     """
 
     def __init__(self, tracks: Sequence[Track], boxes: dict[int, Seen], side_px: int) -> None:
         self._tracks, self._numbers, self._side_px = tracks, list(boxes), side_px
+        if not (tracks and boxes):
+            return
         self._is_defect = tracks[0].is_defect
         own = np.array(
             [
@@ -59,13 +62,15 @@ class Pairing:
         self._cuts = np.array([track.cuts for track in tracks]).T
         self._box_cuts = np.array([each.cuts for each in boxes.values()]).T
 
-    def pairs(self) -> tuple[dict[int, Track], Offset]:
+    def pairs(self, max_offset_px: float = math.inf) -> tuple[dict[int, Track], Offset]:
         """The track of each box that has one, and how far the boxes lie from theirs as a whole."""
         offset, tracks, boxes = _NO_OFFSET, len(self._tracks), len(self._numbers)
+        if not (tracks and boxes):
+            return {}, offset
         pairs, snug = self._best_first(offset)
         loose = min(boxes, tracks) - snug
         if loose > 1 or (loose and len(pairs) < boxes and tracks > 1 and snug < 2):
-            offset = self._common_offset()
+            offset = self._common_offset(max_offset_px)
             if any(offset):
                 pairs, _ = self._best_first(offset)
         return pairs, offset
@@ -141,7 +146,7 @@ class Pairing:
         unlike = np.minimum((growth**2).sum(axis=0), _GATE / (3 if self._is_defect else 2))
         return _Fits(misses, unlike)
 
-    def _common_offset(self) -> Offset:
+    def _common_offset(self, max_px: float) -> Offset:
         """The shift that explains clearly more boxes than none does, as after a gimbal's jolt."""
         shape = min(len(self._tracks), _MAX_VOTERS), min(len(self._numbers), _MAX_VOTERS)
         rows, columns = np.indices(shape).reshape(2, -1)
@@ -156,7 +161,7 @@ class Pairing:
         explained = np.minimum(fits.max(axis=1).sum(axis=1), fits.max(axis=2).sum(axis=1))
         reach = self._doubts[:, : shape[0]].min(axis=1, keepdims=True) + (0.1 * self._side_px) ** 2
         merits = explained - 0.2 * (offsets**2 / reach).sum(axis=0)
-        merits[explained < 1.2] = -np.inf
+        merits[(explained < 1.2) | (np.hypot(*offsets) > max_px)] = -np.inf
         merits[0] = explained[0] + 0.3
         right, down = offsets[:, merits.argmax()].tolist()
         return right, down

@@ -28,6 +28,9 @@ class Draft:
     shot: Shot | None
     final: bool
     announce: bool
+    """It is the first draft of a confirmed defect."""
+    may_wait: bool
+    """Another draft follows within seconds, with more rays."""
 
 
 class Finisher:

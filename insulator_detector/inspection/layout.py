@@ -1,13 +1,12 @@
-"""How the boxes of one frame lie: which touch, which are parts, and which string bears a defect."""
+"""How the boxes of one frame lie: which touch, and which string bears a defect."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.tracks import Seen, Track
+from insulator_detector.inspection.tracks import Track
 
 Indices = NDArray[np.intp]
 
@@ -18,30 +17,6 @@ def touching(first: ArrayLike, second: ArrayLike) -> tuple[Indices, Indices]:
     a = a[..., None]
     overlap = (b[0] <= a[2]) & (b[2] >= a[0]) & (b[1] <= a[3]) & (b[3] >= a[1])
     return np.divmod(np.flatnonzero(overlap), max(b.shape[1], 1))
-
-
-def wholes_of_parts(strings: dict[int, Seen]) -> dict[int, int]:
-    """For each box that is only a length of a longer one's string, that longer one."""
-    ranked = sorted(strings.items(), key=lambda each: -math.prod(sides(each[1].box)))
-    wholes: list[tuple[int, Seen]] = []
-    parts: dict[int, int] = {}
-    for number, seen in ranked:
-        for other, whole in wholes:
-            if seen.class_id == whole.class_id and is_part(seen.box, whole.box):
-                parts[number] = other
-                break
-        else:
-            wholes.append((number, seen))
-    return parts
-
-
-def is_part(box: Box, whole: Box) -> bool:
-    if box[0] > whole[2] or box[2] < whole[0] or box[1] > whole[3] or box[3] < whole[1]:
-        return False
-    own, its = sides(box), sides(whole)
-    shared = math.prod(min(box[n + 2], whole[n + 2]) - max(box[n], whole[n]) for n in (0, 1))
-    # A far string in the empty corner of a near one's box is much thinner than that box.
-    return shared > 0.8 * math.prod(own) and min(own) > 0.5 * min(its)
 
 
 def strings_under(defects: Sequence[Box], strings: Sequence[Track]) -> dict[int, Track]:

@@ -9,7 +9,7 @@ from insulator_detector.inspection.pose import metres_per_degree, wrapped
 from insulator_detector.inspection.rays import Ray, span_of
 from insulator_detector.inspection.records import Finding, Position, Sighted, String
 from insulator_detector.inspection.rules import Rules
-from insulator_detector.inspection.sameness import Match, match_rays, same_disc
+from insulator_detector.inspection.sameness import Match, match_rays, may_meet, same_disc
 
 Seen = TypeVar("Seen", bound=String | Finding)
 
@@ -37,6 +37,7 @@ class _Known:
     compared_ns: int = -1
     """How long the track had lasted when its rays were last compared."""
     met_row: int | None = None
+    may_repeat: bool = False
 
 
 class Revisits:
@@ -50,6 +51,10 @@ class Revisits:
         self, record: Seen, scene: str, rays: tuple[Ray, ...], rules: Rules, final: bool
     ) -> Seen:
         """Fill in `links` and `same_as`. Stamps compare only within one `scene`."""
+        if record.same_as:
+            # The tracker has fused it with an older string, which stands for both.
+            self._forget(record.id)
+            return record
         new = _Known(record, scene, rays)
         around = [
             known
@@ -83,11 +88,16 @@ class Revisits:
             earlier = [
                 k for k in earlier if record.rail or (_measured(k.record) and _measured(record))
             ]
+        new.may_repeat = confirmed and any(may_meet(k.rays, rays) for k in earlier[:_MAX_COMPARED])
         links = () if same_as else tuple(dict.fromkeys(map(_row, earlier)))[:_MAX_LINKS]
         record = replace(record, same_as=same_as, links=links)
         new.record = replace(record, evidence=None)
         self._keep(new)
         return record
+
+    def may_repeat(self, finding_id: int) -> bool:
+        """Whether further rays could prove a confirmed finding to be an earlier one."""
+        return finding_id in self._latest and self._latest[finding_id].may_repeat
 
     def remember(self, record: String | Finding) -> None:
         """A record of an inspection that is carried on. Without its rays, it can only be linked."""
@@ -97,8 +107,7 @@ class Revisits:
         record = known.record
         if isinstance(record, Finding) and not record.confirmed:
             return
-        if before := self._latest.pop(record.id, None):
-            self._cells.get(before.cell, {}).pop(record.id, None)
+        self._forget(record.id)
         self._latest[record.id] = known
         if len(self._latest) > _MAX_WITH_RAYS:
             self._latest.popitem(last=False)[1].rays = ()
@@ -111,20 +120,26 @@ class Revisits:
         if len(self._cells) > _MAX_CELLS:
             self._cells.popitem(last=False)
 
+    def _forget(self, record_id: int) -> None:
+        if before := self._latest.pop(record_id, None):
+            self._cells.get(before.cell, {}).pop(record_id, None)
+
     def _same_by_rays(
         self, new: _Known, earlier: list[_Known], beside: list[_Known], rules: Rules
     ) -> int | None:
         """The one earlier track whose rays meet the new one's, if no other could."""
-        limit_m = _PHASE_SPACING_M if isinstance(new.record, String) else _DISC_DOUBT_M
+        is_string = isinstance(new.record, String)
+        limit_m = _PHASE_SPACING_M if is_string else _DISC_DOUBT_M
         met = {
             known: match
             for known in [known for known in earlier if known.rays][:_MAX_COMPARED]
             if (match := match_rays(known.rays, new.rays, rules, limit_m))
         }
-        if not met or min(match.doubt_m for match in met.values()) > limit_m:
-            return None
+        if is_string:
+            # A glimpse meets many rays, and says nothing against a close match.
+            met = {known: match for known, match in met.items() if match.doubt_m <= limit_m}
         rows = {_row(known) for known in met}
-        if len(rows) > 1:
+        if len(rows) != 1 or min(match.doubt_m for match in met.values()) > limit_m:
             return None
         old = min(met, key=lambda known: met[known].doubt_m)
         # A twin that was seen beside it could be the earlier one as well.

@@ -8,6 +8,7 @@ import numpy as np
 
 from insulator_detector.inspection.fitting import Array, Bundle, Scatter, line_of, radius_m, usable
 from insulator_detector.inspection.geolocation import MAX_MISFIT
+from insulator_detector.inspection.layout import sides
 from insulator_detector.inspection.pose import metres_per_degree, wrapped
 from insulator_detector.inspection.rays import WHOLE, Cuts, Ray, landmark, shows
 from insulator_detector.inspection.rules import Rules
@@ -18,6 +19,8 @@ _LANDMARKS: tuple[Cuts, ...] = (
 )
 _SCATTER = Scatter(0.02, 0.1)
 _MAX_RAYS = 6
+_SAME_BOX = 0.2
+_NEAR_M = 1.5
 _DEPTHS_M = tuple(3 * 1.25**n for n in range(16))
 _GATE = 14.0
 """Squared standard deviations between two points that are one."""
@@ -28,6 +31,8 @@ _SAME_DISC = 0.6
 """Of a disc, or of a defect that is larger, like the next two."""
 _SAME_PATTERN = 0.5
 _CLEAR_LEAD = 0.7
+_SAME_DISC_IN_PATTERN = 0.8
+_PATTERN_SHARE = 0.7
 _MAX_GROWTH = 1.35
 _MAX_TURN_RAD = math.radians(40)
 """From further round, a box's edges are other parts of the string."""
@@ -48,7 +53,7 @@ def match_rays(
     old: Sequence[Ray], new: Sequence[Ray], rules: Rules, limit_m: float
 ) -> Match | None:
     """None where they show two things, or cannot be told from things `limit_m` apart."""
-    old, new = [ray for ray in old if usable(ray)], [ray for ray in new if usable(ray)]
+    old, new = (_typical([ray for ray in rays if usable(ray)]) for rays in (old, new))
     for avoided in _LANDMARKS:
         first, second = (_few([r for r in rays if shows(r.cuts, avoided)]) for rays in (old, new))
         if min(len(first), len(second)) >= min(2, len(old), len(new)) > 0:
@@ -57,7 +62,7 @@ def match_rays(
         return None
     if len({ray.viewpoint.pose.datum for ray in (*first, *second) if ray.viewpoint.pose}) > 1:
         return None
-    if not _may_meet(first[-1], second[0], avoided, limit_m):
+    if not _pass_near(first[-1], second[0], avoided, limit_m):
         return None
     bundle, split = Bundle([*first, *second], rules, avoided), len(first)
     rough_m = bundle.crossing(rules.standoff_m * 0.7)
@@ -87,6 +92,12 @@ def match_rays(
     return Match(radius_m(middle, least), avoided, depths)
 
 
+def may_meet(old: Sequence[Ray], new: Sequence[Ray]) -> bool:
+    """Whether the latest rays of two defects leave room for them to be one."""
+    a, b = (next(filter(usable, reversed(rays)), None) for rays in (old, new))
+    return bool(a and b and _pass_near(a, b, WHOLE, _NEAR_M))
+
+
 def same_disc(
     olds: Sequence[Sequence[Ray]], news: Sequence[Sequence[Ray]], match: Match
 ) -> int | None:
@@ -107,13 +118,16 @@ def same_disc(
     # The scale is in doubt too, which tells most far from the landmark.
     scale_m = disc_m + 0.1 * np.linalg.norm(a[:, None] + b, axis=2, keepdims=True) / 2
     gaps = np.linalg.norm(apart_m / scale_m, axis=2)
-    if len(olds) == len(old) == len(new) == len(news) > 1:
-        left = np.linalg.norm((apart_m - apart_m.mean(axis=(0, 1))) / disc_m, axis=2)
-        partners = left.argmin(axis=0).tolist()
-        if len(set(partners)) == len(partners) and left.min(axis=0).max() < _SAME_PATTERN:
-            return int(partners[0]) if gaps[partners[0], 0] < _SAME_DISC else None
     best = int(gaps[:, 0].argmin())
     rivals = np.append(np.delete(gaps[:, 0], best), gaps[best, 1:])
+    # For each old defect, how many others fall into place once it is laid on the first new one.
+    left = np.linalg.norm((apart_m - apart_m[:, :1, None]) / scale_m, axis=3) < _SAME_PATTERN
+    fitting = np.minimum(left.any(axis=1).sum(axis=1), left.any(axis=2).sum(axis=1))
+    leader = int(fitting.argmax())
+    is_pattern = fitting[leader] >= max(2, min(len(old), len(new)) * _PATTERN_SHARE)
+    if is_pattern and (np.delete(fitting, leader) < fitting[leader]).all():
+        is_alone = left[leader, :, 0].sum() == left[leader, leader].sum() == 1 or leader == best
+        return [*old][leader] if is_alone and gaps[leader, 0] < _SAME_DISC_IN_PATTERN else None
     clear = gaps[best, 0] < _SAME_DISC and (rivals > gaps[best, 0] + _CLEAR_LEAD).all()
     return [*old][best] if clear else None
 
@@ -133,7 +147,7 @@ def _spot(rays: Sequence[Ray], avoided: Cuts, depth_m: float) -> tuple[Array, Ar
     return mean[:2], mean[2:]
 
 
-def _may_meet(a: Ray, b: Ray, avoided: Cuts, limit_m: float) -> bool:
+def _pass_near(a: Ray, b: Ray, avoided: Cuts, limit_m: float) -> bool:
     """A generous test of two rays, which spares most pairs the fit."""
     (p, u), (q, v) = (line_of(ray, avoided) for ray in (a, b))
     if min(p.horizontal_error_m, q.horizontal_error_m) > 20 * limit_m:
@@ -154,6 +168,20 @@ def _may_meet(a: Ray, b: Ray, avoided: Cuts, limit_m: float) -> bool:
         if miss_m < limit_m / 2 + slack * depth_m + 0.12 * math.hypot(*way_m):
             return True
     return False
+
+
+def _typical(rays: Sequence[Ray]) -> list[Ray]:
+    """Without the boxes that held only a piece of the thing, or more than it."""
+    sizes = [sides(ray.box_xyxy) for ray in rays if not any(ray.cuts)]
+    if len(sizes) < 3:
+        return list(rays)
+    width, height = sorted(sizes, key=math.prod)[4 * len(sizes) // 5]
+    slack_px = _SAME_BOX * max(width, height)
+    return [
+        ray
+        for ray in rays
+        if any(ray.cuts) or math.dist(sides(ray.box_xyxy), (width, height)) < slack_px
+    ]
 
 
 def _few(rays: list[Ray]) -> list[Ray]:

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from insulator_detector.inspection.association import Pairing
-from insulator_detector.inspection.layout import touching
+from insulator_detector.inspection.layout import strings_under, touching
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.tracks import Axis, Seen, Track
+from insulator_detector.inspection.tracks import COAST_S, Axis, Seen, Track
 
 _LEAST_GAIN = 0.15
 """A seat is a mean over many frames, so that one wrong box does not move it."""
@@ -35,10 +35,25 @@ def carry(defect: Track) -> None:
             axis.tighten(share * variance)
 
 
-def note_seat(defect: Track, box: Box) -> None:
-    """Take in a frame that shows both the defect and its string."""
-    string = defect.string
-    assert string
+def tie(defects: Sequence[tuple[Track, Box]], tracks: Sequence[Track], now_s: float) -> None:
+    """Give each defect of a frame the string that it has most often lain on, and its seat there."""
+    strings = [t for t in tracks if not (t.is_defect or t.ended) and now_s - t.seen_s < 0.5]
+    lying_on = strings_under([box for _, box in defects], strings)
+    for row, (defect, box) in enumerate(defects):
+        if under := lying_on.get(row):
+            votes = defect.votes
+            # Strings that have ended give way, so that a defect is carried by a live one.
+            for gone in [t for t in votes if now_s - t.seen_s > COAST_S]:
+                del votes[gone]
+            votes[under] = votes.get(under, 0) + 1
+            if (host := max(votes, key=votes.__getitem__)) is not defect.string:
+                defect.string, host.has_defect = host, True
+                unseat(defect)
+        if defect.string and defect.string.seen_s == now_s:
+            _note_seat(defect, defect.string, box)
+
+
+def _note_seat(defect: Track, string: Track, box: Box) -> None:
     for low, axis, its in ((0, defect.x, string.x), (1, defect.y, string.y)):
         cut_low, cut_high = string.cuts[low], string.cuts[low + 2]
         centre, seat = (box[low] + box[low + 2]) / 2, _seat(axis, its, cut_low, cut_high)
@@ -49,6 +64,12 @@ def note_seat(defect: Track, box: Box) -> None:
             axis.from_low = centre - (its.centre - its.size / 2)
         if not cut_high:
             axis.from_high = (its.centre + its.size / 2) - centre
+
+
+def unseat(defect: Track) -> None:
+    """Its string's box is another from now on."""
+    for axis in (defect.x, defect.y):
+        axis.from_low = axis.from_high = None
 
 
 def _seat(axis: Axis, string: Axis, cut_low: bool, cut_high: bool) -> float | None:

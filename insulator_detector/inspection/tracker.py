@@ -8,26 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
-from insulator_detector.detection.detections import Detections, ObjectClass, View
+from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.inspection.association import Pairing
-from insulator_detector.inspection.layout import strings_under, touching, wholes_of_parts
+from insulator_detector.inspection.confirmation import (
+    count_look,
+    has_lasted,
+    without_slips,
+    zoom_on,
+)
+from insulator_detector.inspection.pieces import Fusions, unite, wholes_of_parts
 from insulator_detector.inspection.rays import Cuts
 from insulator_detector.inspection.records import Box
-from insulator_detector.inspection.seats import carry, note_seat, pair_siblings, siblings
-from insulator_detector.inspection.tracks import Axis, Seen, Track
+from insulator_detector.inspection.seats import carry, pair_siblings, siblings, tie, unseat
+from insulator_detector.inspection.tracks import COAST_S, Axis, Seen, Track
 
-COAST_S = 1.5
-"""A track ends this long after its last sighting, if looks have missed it or it left the frame."""
-UNLOOKED_COAST_S = 6.0
+_UNLOOKED_COAST_S = 6.0
 _MAX_NEIGHBOURS = 12
 _MAX_TRACKS = 512
 """In a crowd beyond this, what was never confirmed ends as soon as it is missed."""
 _EDGE_SHARE = 0.003
-_SAME_ZOOM = 0.7
-_CONFIRM_S = 0.06
-_MISS_WEIGHT = 0.3
+_MAX_SLIDE = 0.2
+"""Of a string's length: how far its defects may lie from where its box puts them."""
 # These are shares of the frame's long side, so that they hold at any resolution.
-_SLIP = 0.008
 _FIRST_SPEED = 0.2
 _ACCELERATION = 0.08
 _JOLT = 0.01
@@ -43,6 +45,7 @@ class Tracker:
         self._is_defect = [each.role == "defect" for each in classes]
         self._has_assets = not all(self._is_defect)
         self._ids = ids
+        self._fusions = Fusions()
         self.size = size
         self.tracks: list[Track] = []
         self.now_s = 0.0
@@ -83,14 +86,9 @@ class Tracker:
         ):
             kind = defects if self._is_defect[class_id] else strings
             kind[n] = Seen(tuple(box), self._cuts(box), class_id)
-        parts = wholes_of_parts(strings)
-        strings = {n: seen for n, seen in strings.items() if n not in parts}
-        tracks = self._match([track for track in self.tracks if not track.is_defect], strings)
+        tracks, wholes = self._match_strings(strings)
         # A string's place tells where its defects are, so it is settled first.
-        known = [track for track in self.tracks if track.is_defect]
-        for track in known:
-            carry(track)
-        tracks |= self._match(known, defects)
+        tracks |= self._match_defects(defects)
 
         scores, sightings = found.scores.tolist(), []
         for n, seen in (strings | defects).items():
@@ -99,37 +97,21 @@ class Tracker:
             track.score = max(track.score, scores[n])
             track.least_zoom = min(track.least_zoom, zoom_on(seen.box, found.views))
             sightings.append((track, seen.box))
-        self._count_looks(found.views)
-        self._tie(sightings[len(strings) :], confirm_frames, still)
-        return sightings, tuple(tracks[parts.get(n, n)].id for n in range(len(scores)))
-
-    def _match(self, tracks: list[Track], boxes: dict[int, Seen]) -> dict[int, Track]:
-        """Correct the tracks that have a box, and begin one for each other box."""
-        pairs: dict[int, Track] = {}
-        offset, groups = (0.0, 0.0), siblings(tracks)
-        if tracks and boxes:
-            pairing = Pairing(tracks, boxes, max(self.size))
-            pairs, offset = pairing.pairs()
-            for group in groups:
-                pair_siblings(group, boxes, pairs, pairing)
-        paired = set(pairs.values())
-        moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
-        for group in groups:
-            if leader := next((t for t in group if t in paired and t.frames > 1), None):
-                for track in group:
-                    if track not in paired:
-                        _move_with(track, leader, moved[leader], track.x.noise)
-        moved = dict(islice(moved.items(), _MAX_NEIGHBOURS))
-        if moved:
-            self._follow([t for t in tracks if not t.is_defect and t not in paired], moved)
-        for n, seen in boxes.items():
-            track = pairs[n] = pairs.get(n) or self._begin(seen, list(moved))
-            track.seen_s, track.cuts, track.misses, track.changed = self.now_s, seen.cuts, 0, True
-        return pairs
+        for track in filter(self._in_frame, self.tracks):
+            count_look(track, found.views, self.now_s)
+        if defects:
+            tie(sightings[len(strings) :], self.tracks, self.now_s)
+            undecided = [tracks[n] for n in defects if not tracks[n].confirmed]
+            for track in without_slips(undecided, self.tracks, self.now_s, max(self.size)):
+                # What is found away from any string is more often steelwork, so a person decides.
+                may_confirm = track.string is not None or not self._has_assets
+                track.support += 1
+                track.confirmed = may_confirm and (still or has_lasted(track, confirm_frames))
+        return sightings, tuple(tracks[wholes.get(n, n)].id for n in range(len(scores)))
 
     def retire(self) -> list[Track]:
         """Take out the tracks that have ended. A defect lasts as long as its string."""
-        over = {track for track in self.tracks if self._lost(track)}
+        over = {track for track in self.tracks if track.ended or self._lost(track)}
         crowded = len(self.tracks) > _MAX_TRACKS
         if crowded:
             over |= {t for t in self.tracks if t.misses and not t.confirmed}
@@ -139,13 +121,84 @@ class Tracker:
         live |= {t for t in over if t.string in live and (t.confirmed or not crowded)}
         ended = [track for track in self.tracks if track not in live]
         self.tracks = [track for track in self.tracks if track in live]
+        for track in ended:
+            track.ended = True
         return ended
+
+    def _match_strings(self, boxes: dict[int, Seen]) -> tuple[dict[int, Track], dict[int, int]]:
+        """The track of each whole box, and the whole of each part, which is taken from `boxes`."""
+        wholes = wholes_of_parts(boxes)
+        for n in wholes:
+            del boxes[n]
+        tracks = [track for track in self.tracks if not track.is_defect]
+        pairs, offset = Pairing(tracks, boxes, max(self.size)).pairs()
+        joined = unite(boxes, pairs)
+        moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
+        if neighbours := dict(islice(moved.items(), _MAX_NEIGHBOURS)):
+            self._follow([track for track in tracks if track not in moved], neighbours)
+        for young in self._note_seen(boxes, pairs):
+            self._fusions.begin(young, tracks)
+            tracks.append(young)
+        for old, young in self._fusions.next({pairs[n]: boxes[n] for n in boxes}):
+            self._fuse(old, young)
+            pairs = {n: old if track is young else track for n, track in pairs.items()}
+        return pairs, joined | {n: joined.get(whole, whole) for n, whole in wholes.items()}
+
+    def _match_defects(self, boxes: dict[int, Seen]) -> dict[int, Track]:
+        tracks = [track for track in self.tracks if track.is_defect]
+        for track in tracks:
+            carry(track)
+        if not boxes:
+            return {}
+        pairing, groups = Pairing(tracks, boxes, max(self.size)), siblings(tracks)
+        # Once their strings have shown the jolt, a long shift would land them on other defects.
+        hosts = {t.string for t in tracks if t.string and t.string.seen_s == self.now_s}
+        # Where the frame cuts a string, so would any, as further defects come into view.
+        lengths_px = [0.0 if any(t.cuts) else max(t.x.size, t.y.size) for t in hosts]
+        pairs, offset = pairing.pairs(_MAX_SLIDE * max(lengths_px, default=math.inf))
+        for group in groups:
+            pair_siblings(group, boxes, pairs, pairing)
+        moved = {track: _correct(track, boxes[n], offset) for n, track in pairs.items()}
+        for group in groups:
+            if leader := next((t for t in group if t in moved and t.frames > 1), None):
+                for track in group:
+                    if track not in moved:
+                        _move_with(track, leader, moved[leader], track.x.noise)
+        self._note_seen(boxes, pairs)
+        return pairs
+
+    def _note_seen(self, boxes: dict[int, Seen], pairs: dict[int, Track]) -> list[Track]:
+        """Gives the tracks that begin, one for each box that `pairs` lacked."""
+        matched, begun = list(pairs.values())[:_MAX_NEIGHBOURS], []
+        for n, seen in boxes.items():
+            if n not in pairs:
+                pairs[n] = self._begin(seen, matched)
+                begun.append(pairs[n])
+            track = pairs[n]
+            track.seen_s, track.cuts, track.misses, track.changed = self.now_s, seen.cuts, 0, True
+        return begun
+
+    def _fuse(self, old: Track, young: Track) -> None:
+        """The older id goes on, with the box that was just seen and the defects of both."""
+        unseen = young if old.seen_s == self.now_s else old
+        if unseen is old:
+            old.x, old.y, old.cuts, old.seen_s = young.x, young.y, young.cuts, young.seen_s
+        old.misses, old.changed = 0, True
+        old.has_defect |= young.has_defect
+        young.same_as, young.ended = old.id, True
+        for defect in self.tracks:
+            if votes := defect.votes.pop(young, 0):
+                defect.votes[old] = defect.votes.get(old, 0) + votes
+            if defect.string is unseen:
+                unseat(defect)
+            if defect.string is young:
+                defect.string, defect.changed = old, True
 
     def _lost(self, track: Track) -> bool:
         unseen_s = self.now_s - track.seen_s
         if unseen_s <= COAST_S:
             return False
-        return unseen_s > UNLOOKED_COAST_S or track.misses >= 2 or not self._in_frame(track)
+        return unseen_s > _UNLOOKED_COAST_S or track.misses >= 2 or not self._in_frame(track)
 
     def _in_frame(self, track: Track) -> bool:
         return 0 <= track.x.centre <= self.size[0] and 0 <= track.y.centre <= self.size[1]
@@ -176,98 +229,6 @@ class Tracker:
             parallax = 0.03 * max(self.size) + 0.1 * _distance(track, near)
             variance = (parallax * (self.now_s - track.seen_s)) ** 2
             _move_with(track, near, moved[near], variance)
-
-    def _count_looks(self, views: Sequence[View]) -> None:
-        for track in self.tracks:
-            if not self._in_frame(track):
-                continue
-            zoom = zoom_on(track.box, views)
-            if len(views) > 1 and zoom > 1.2 * max(views[0].zoom, _search_zoom(track, views)):
-                track.cropped_s = self.now_s
-            if track.seen_s != self.now_s and zoom >= _SAME_ZOOM * track.least_zoom:
-                track.misses += 1
-                track.all_misses += 1
-                track.support = max(track.support - _MISS_WEIGHT, 0.0)
-
-    def _tie(self, defects: list[tuple[Track, Box]], confirm_frames: int, still: bool) -> None:
-        if not defects:
-            return
-        strings = [t for t in self.tracks if not t.is_defect and self.now_s - t.seen_s < 0.5]
-        lying_on = strings_under([box for _, box in defects], strings)
-        slips = self._slips([track for track, _ in defects if not track.confirmed])
-        for row, (defect, box) in enumerate(defects):
-            if under := lying_on.get(row):
-                votes = defect.votes
-                # Strings that have ended give way, so that a defect is carried by a live one.
-                for gone in [t for t in votes if self.now_s - t.seen_s > COAST_S]:
-                    del votes[gone]
-                votes[under] = votes.get(under, 0) + 1
-                if (host := max(votes, key=votes.__getitem__)) is not defect.string:
-                    defect.string, host.has_defect = host, True
-                    for axis in (defect.x, defect.y):
-                        axis.from_low = axis.from_high = None
-            string = defect.string
-            if string and string.seen_s == self.now_s:
-                note_seat(defect, box)
-            if defect in slips:
-                continue
-            defect.support += 1
-            # What is found away from any string is more often steelwork, so a person decides.
-            if self._has_assets and string is None:
-                continue
-            lasted = confirm_frames == 1 or self.now_s - defect.born_s >= _CONFIRM_S
-            defect.confirmed |= still or (lasted and defect.support >= confirm_frames)
-
-    def _slips(self, undecided: list[Track]) -> set[Track]:
-        """A box beside a confirmed defect is a second defect once two frames have shown both."""
-        undecided = [track for track in undecided if track.paired < 2]
-        known = [track for track in self.tracks if track.confirmed] if undecided else []
-        if not known:
-            return set()
-        margin = _SLIP * max(self.size)
-        regions = [
-            (x1 - margin, y1 - margin, x2 + margin, y2 + margin)
-            for x1, y1, x2, y2 in (track.box for track in undecided)
-        ]
-        slips: set[Track] = set()
-        paired: set[Track] = set()
-        rows, columns = touching(regions, [track.box for track in known])
-        for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-            if undecided[row].class_id == known[column].class_id:
-                (paired if known[column].seen_s == self.now_s else slips).add(undecided[row])
-        for track in paired - slips:
-            track.paired += 1
-        return slips
-
-
-def zoom_on(box: Box, views: Sequence[View]) -> float:
-    """The zoom at which all of a box was looked at, in one view or several."""
-    if len(views) < 2:
-        return views[0].zoom if views else 1.0
-    x1, y1, x2, y2 = box
-    zooms = []
-    for share in (0.2, 0.5, 0.8):
-        x, y = x1 + share * (x2 - x1), y1 + share * (y2 - y1)
-        zoom = views[0].zoom
-        for view in views:
-            left, top, right, bottom = view.box_xyxy
-            if view.zoom > zoom and left <= x <= right and top <= y <= bottom:
-                zoom = view.zoom
-        zooms.append(zoom)
-    return min(zooms)
-
-
-def _search_zoom(track: Track, views: Sequence[View]) -> float:
-    """The zoom of the search tiles, which are a large part of the frame and no crop of a string."""
-    _, _, width, height = views[0].box_xyxy
-    extent = 2 * max(track.x.size, track.y.size)
-    wide = [
-        view.zoom
-        for view in views
-        if view.box_xyxy[2] - view.box_xyxy[0] > max(width / 3.1, extent)
-        and view.box_xyxy[3] - view.box_xyxy[1] > height / 3.1
-    ]
-    return max(wide, default=0.0)
 
 
 def _correct(track: Track, seen: Seen, offset: tuple[float, float]) -> list[tuple[float, float]]:

@@ -8,6 +8,9 @@ from insulator_detector.inspection.evidence import Shot
 from insulator_detector.inspection.rays import Cuts, RayLog
 from insulator_detector.inspection.records import Box, RailPlace
 
+COAST_S = 1.5
+"""A track ends this long after its last sighting, if looks have missed it or it left the frame."""
+
 
 class Seen(NamedTuple):
     """One box of a frame."""
@@ -108,17 +111,22 @@ class Track:
     frames: int = 0
     misses: int = 0
     """Looks that should have found it, since the last that did."""
-    all_misses: int = 0
     cropped_s: float = float("-inf")
     score: float = 0.0
     support: float = 0.0
     """Rises with each sighting of a defect, and falls with each miss."""
     confirmed: bool = False
+    announced: bool = False
     paired: int = 0
     """Frames that also showed the confirmed defects right beside it."""
     string: "Track | None" = None
     votes: dict["Track", int] = field(default_factory=dict)
     has_defect: bool = False
+    same_as: int | None = None
+    """The older string that it turned out to be, and that goes on in its place."""
+    unboxed: int = 0
+    """Frames that held its place and gave it no box, however closely they looked."""
+    ended: bool = False
 
     first_stamp_ns: int = 0
     last_stamp_ns: int = 0

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
+from math import inf
 from typing import Any
 
 from insulator_detector.detection.detections import Detections, ObjectClass
 from insulator_detector.frames.frame import Frame
+from insulator_detector.inspection.confirmation import zoom_on
 from insulator_detector.inspection.drafts import Draft
 from insulator_detector.inspection.evidence import Shot, sharpness, string_sharpness
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.motion import PictureShift, turn_shift
 from insulator_detector.inspection.rays import Ray, Viewpoint
 from insulator_detector.inspection.records import Box, Finding, String
-from insulator_detector.inspection.tracker import Tracker, zoom_on
+from insulator_detector.inspection.tracker import Tracker
 from insulator_detector.inspection.tracks import Track
 from insulator_detector.inspection.vehicle import Vehicle
 
@@ -33,6 +35,10 @@ _BETTER_THAN_STORED = 1.3
 _MAX_HELD_BYTES = 100 << 20
 """Of frames that are some track's best view, and wait to be encoded."""
 _USUAL_STEP_S = 1 / 30
+_PROOF_S = 2.0
+"""A confirmed defect that may be an earlier one waits this long for its rays to show it."""
+_FLICKER_FRAMES = 2
+_FLICKER_WAIT_S = 0.7
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,8 @@ class Watch:
         self._timely = True
         self._unposed: deque[tuple[float, Viewpoint]] = deque()
         self._ended: list[Track] = []
-        self._announced: set[Track] = set()
+        self._awaiting: dict[Track, float] = {}
+        """Confirmed defects, and until when their rays may yet prove them to be earlier ones."""
         self._saved_s = 0.0
 
     def begin(self, frame: Frame) -> None:
@@ -146,23 +153,32 @@ class Watch:
             self.end_tracks()
         elif now_s - self._saved_s >= SAVE_EVERY_S or self._held_bytes() > _MAX_HELD_BYTES:
             self.save()
-        elif news := [t for t, _ in seen if t.confirmed and t not in self._announced]:
+        elif news := [t for t in tracker.tracks if t.confirmed and self._is_news(t)]:
             strings = dict.fromkeys(track.string for track in news if track.string)
             self._draft([*strings, *news], [])
         return ids
 
-    def save(self) -> None:
-        """Draft whatever changed, so that a pulled battery loses only the last seconds."""
+    def save(self, is_silent: bool = False) -> None:
+        """Draft whatever changed, so that a pulled battery loses only the last seconds.
+
+        Once the camera is silent, nothing waits for further frames.
+        """
         self._saved_s = self.tracker.now_s
-        tracks = [track for track in self.tracker.tracks if track.changed]
+        if is_silent:
+            self._awaiting = dict.fromkeys(self._awaiting, self._saved_s)
+        tracks = [t for t in self.tracker.tracks if t.changed or (t.confirmed and self._is_news(t))]
         ended, self._ended = self._ended, []
-        self._draft(tracks, ended)
+        self._draft(tracks, ended, is_silent)
 
     def end_tracks(self) -> None:
         self._ended += self.tracker.tracks
         self.tracker.tracks = []
         self.save()
         self._unposed.clear()
+
+    def _is_news(self, confirmed: Track) -> bool:
+        """It has just been confirmed, or its wait for proof has just ended."""
+        return not confirmed.announced or self._awaiting.get(confirmed, inf) <= self.tracker.now_s
 
     def _local_time(self, stamp_ns: int) -> str:
         if not self._scene.local_time:
@@ -202,8 +218,9 @@ class Watch:
                     size_px >= rules.examined_px and track.sharpness >= rules.examined_sharpness
                 )
 
-    def _draft(self, going_on: list[Track], ended: list[Track]) -> None:
-        tracks = [track for track in (*ended, *going_on) if not self._flicker(track)]
+    def _draft(self, going_on: list[Track], ended: list[Track], is_silent: bool = False) -> None:
+        finals = set(ended)
+        tracks = [t for t in (*ended, *going_on) if not self._flicker(t, is_silent or t in finals)]
         if not tracks:
             return
         # Another thread reads the rays, so they get copies of the viewpoints that may yet change.
@@ -219,9 +236,12 @@ class Watch:
                 for ray in (*track.whole_rays.rays, *track.cut_rays.rays)
             )
 
-        finals = set(ended)
-        for track in sorted(tracks, key=lambda track: (track.is_defect, track.id)):
-            announce = track.confirmed and track not in self._announced
+        for track in sorted(tracks, key=lambda t: (t.is_defect, not t.same_as, t.id)):
+            announce, now_s = track.confirmed and not track.announced, self.tracker.now_s
+            if announce:
+                track.announced, self._awaiting[track] = True, now_s + _PROOF_S
+            if track in finals or self._awaiting.get(track, inf) <= now_s:
+                self._awaiting.pop(track, None)
             self.drafts.append(
                 Draft(
                     self._record(track),
@@ -232,17 +252,18 @@ class Watch:
                     track.shot,
                     track in finals,
                     announce,
+                    track in self._awaiting,
                 )
             )
-            track.shot, track.changed, track.saved_s = None, False, self.tracker.now_s
-            if announce:
-                self._announced.add(track)
-        self._announced -= finals
+            track.shot, track.changed, track.saved_s = None, False, now_s
 
-    def _flicker(self, track: Track) -> bool:
-        """A string that was found once, and missed by many looks since, is not a string."""
-        plain = not (track.is_defect or track.has_defect or track.saved_s is not None)
-        return plain and track.frames == 1 and track.all_misses >= 3
+    def _flicker(self, track: Track, has_ended: bool) -> bool:
+        """A string that was boxed once or twice, and seldom for its time in view, is not one."""
+        if track.is_defect or track.has_defect or track.frames > _FLICKER_FRAMES:
+            return False
+        # Until it ends, later frames may yet miss it. A short wait loses little to a power cut.
+        is_young = not has_ended and self.tracker.now_s - track.born_s < _FLICKER_WAIT_S
+        return track.saved_s is None and (is_young or track.unboxed >= 3 * track.frames)
 
     def _record(self, track: Track) -> String | Finding:
         string = track.string
@@ -267,5 +288,9 @@ class Watch:
                 along_string=track.along_string,
             )
         return String(
-            **common, examined=track.examined, size_px=track.size_px, sharpness=track.sharpness
+            **common,
+            same_as=track.same_as,
+            examined=track.examined,
+            size_px=track.size_px,
+            sharpness=track.sharpness,
         )

@@ -49,7 +49,7 @@ class Writer:
         self._on_finding = on_finding
         self._store: Store | None = None
         self._due: list[Finding] = []
-        self._repeats: set[int] = set()
+        self._held: set[int] = set()
 
     def open(self, header: Inspection, resume: bool) -> None:
         assert self.folder
@@ -85,13 +85,14 @@ class Writer:
         finished = self.finisher.finish(drafts)
         announced = []
         for record, draft in zip(finished, drafts, strict=True):
-            if isinstance(record, Finding) and (draft.announce or record.id in self._repeats):
+            if isinstance(record, Finding) and (draft.announce or record.id in self._held):
+                self._held.discard(record.id)
+                is_in_doubt = draft.may_wait and self.finisher.revisits.may_repeat(record.id)
                 # A defect that is proven to be an earlier one is news only if that proof fails.
-                self._repeats.discard(record.id)
-                if record.same_as is None:
+                if record.same_as is None and not is_in_doubt:
                     announced.append(record)
                 elif not draft.final:
-                    self._repeats.add(record.id)
+                    self._held.add(record.id)
         # A survey's video may hold thousands until it is done.
         return [*finished], [replace(finding, evidence=None) for finding in announced]
 

@@ -106,6 +106,49 @@ def test_a_string_boxed_whole_and_in_part_is_one_string(stage):
     assert set(run.hover(0, 1, STRING, (0, 301, 82, 339, 170))) == {(1, 1)}
 
 
+LEFT_TWIN, RIGHT_TWIN = (0, 250, 80, 290, 280), (0, 310, 80, 350, 280)
+TWINS = 0, 250, 80, 350, 280
+
+
+def test_twins_that_are_boxed_as_one_and_singly_are_one_string(stage):
+    run, ids = stage(), set()
+    for n, boxes in enumerate([[TWINS], [TWINS, LEFT_TWIN], [LEFT_TWIN, RIGHT_TWIN]] * 4):
+        ids |= set(run.see(n / 10, *boxes))
+    assert ids == {1}
+
+
+def test_twins_that_were_boxed_singly_at_first_become_one_string_with_all_defects(stage):
+    run, defects = stage(), (moved(BROKEN, -50), moved(BROKEN, 10, 60))
+    assert set(run.hover(0, 1, LEFT_TWIN, RIGHT_TWIN, *defects)) == {(1, 2, 3, 4)}
+    assert run.hover(1, 1, TWINS, *defects)[-1] == (1, 3, 4)
+    stored = run.end()
+    assert {(string.id, string.same_as) for string in stored.strings} == {(1, None), (2, 1)}
+    assert [(finding.id, finding.string_id) for finding in stored.findings] == [(3, 1), (4, 1)]
+
+
+def test_a_far_string_that_passes_behind_a_near_one_keeps_its_row(stage):
+    run, far = stage(), (0, 345, 100, 380, 240)
+    for n in range(30):
+        run.see(n / 10, STRING, moved(far, -2 * n))
+    assert [string.same_as for string in run.end().strings] == [None, None]
+
+
+@pytest.mark.parametrize(("boxed", "frames", "strings"), [(2, 30, 1), (3, 30, 2), (1, 2, 2)])
+def test_a_string_that_is_seldom_boxed_while_in_view_is_left_out(stage, boxed, frames, strings):
+    run, glimpse = stage(), moved(STRING, 200)
+    for n in range(frames):
+        views = [WHOLE, *[View((480, 60, 560, 300), 1.0)] * (n < boxed)]
+        run.see(n / 10, STRING, *[glimpse] * (n < boxed), views=views)
+    assert len(run.end().strings) == strings
+
+
+def test_defects_never_jump_to_a_like_pair_on_another_string(stage):
+    run, pair = stage(), (BROKEN, moved(BROKEN, 0, 60))
+    run.hover(0, 1, STRING, *pair)
+    ids = run.see(1, STRING, moved(STRING, 110), *(moved(box, 110) for box in pair))
+    assert ids == (1, 4, 5, 6)
+
+
 def test_a_jolt_of_the_camera_is_read_from_the_picture(stage):
     run, ids = stage(), set()
     for n in range(20):
