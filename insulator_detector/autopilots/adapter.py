@@ -13,7 +13,7 @@ from insulator_detector.inspection.readings import Arming, Attitude, Fix, Gimbal
 
 # With a report each second, this names a lost fix within 3 s.
 STALE_NS = 1_700_000_000
-_STREAMS: tuple[Role, ...] = ("fix", "attitude", "gimbal", "odometry")
+STREAMS: tuple[Role, ...] = ("fix", "attitude", "gimbal", "odometry")
 
 
 class Feed:
@@ -58,7 +58,7 @@ class Feed:
         topic, role = self.choice.topic, self.choice.source.role
         if self.unreadable:
             return f"{topic} has an unknown layout ({self.unreadable}); see docs/autopilots.md"
-        if role not in _STREAMS or self.is_fresh(now_ns):
+        if role not in STREAMS or self.is_fresh(now_ns):
             return None
         if self.clock.arrival_ns is None or abs(now_ns - self.clock.arrival_ns) > STALE_NS:
             return f"no {role}: nothing new on {topic}; check the link and its stream rates"
@@ -131,7 +131,7 @@ class Adapter:
         about = {"autopilot": self.stack}
         for role, feed in self.feeds.items():
             about[f"{role}_topic"] = feed.choice.topic
-            if role in _STREAMS and feed.latest is not None:
+            if role in STREAMS and feed.latest is not None:
                 about[f"{role}_age_s"] = f"{(now_ns - feed.latest_arrival_ns) / 1e9:.2f}"
                 about[f"{role}_clock_shift_s"] = f"{feed.clock.shift_to(self.frames) / 1e9:.3f}"
             if feed.choice.guessed and role in ("attitude", "gimbal"):

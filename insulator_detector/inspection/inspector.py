@@ -109,10 +109,14 @@ class Inspector:
             self._journal.forget()
             self._source, self._scene = source, Scene(source.id, source.local_time)
 
-    def end_source(self) -> None:
+    def end_source(self, marks: Sequence[str], damage: Skipped | None) -> None:
         with self._lock:
             source, self._source = self._source, None
-            self._end_tracks([source] if source else [])
+            last: list[Record] = [damage] if damage else []
+            if source:
+                listed_as = damage.path if damage else ""
+                last.append(replace(source, marks=tuple(marks), damage=listed_as))
+            self._end_tracks(last)
             self.vehicle.timeline.clear()
 
     def add_reading(self, reading: Reading) -> None:
@@ -179,7 +183,7 @@ class Inspector:
         with self._lock:
             for watch in self._watches.values():
                 if now_s - watch.arrived_s > _SILENT_S:
-                    watch.save()
+                    watch.save(is_silent=True)
             drafted = any(watch.drafts for watch in self._watches.values())
             if drafted or now_s - self._flushed_s > SAVE_EVERY_S:
                 self._flush()
@@ -203,8 +207,7 @@ class Inspector:
 
     def _carry_on(self, stored: StoredInspection, writer: Writer) -> None:
         seen: list[String | Finding] = [*stored.strings, *stored.findings]
-        last_id = max((record.id for record in seen), default=0)
-        self._ids = count(max(next(self._ids), last_id + 1 + self._live * _UNSTORED_IDS))
+        self._ids = count(max(next(self._ids), stored.last_id + 1 + self._live * _UNSTORED_IDS))
         posts = [record.rail.post or 0 for record in seen if record.rail]
         self.vehicle.railway = Railway(stored.header.milepost, max(posts, default=0))
         self._journal.carry_on(stored)

@@ -194,6 +194,10 @@ class Source:
     """A hash of its content."""
     path: str
     local_time: str = ""
+    marks: tuple[str, ...] = ()
+    """Of a video's pictures, by which another copy of it is known."""
+    damage: str = ""
+    """The `Skipped.path` that lists what of it could not be read."""
 
 
 Record = Inspection | String | Finding | PathPoint | BlindStretch | Skipped | Source

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from insulator_detector.errors import InputError
+from insulator_detector.inspection.copies import outdone
 from insulator_detector.inspection.records import (
     BlindStretch,
     Box,
@@ -81,6 +82,7 @@ _KINDS: dict[type, str] = {
     _StoredEvidence: "evidence",
 }
 _TYPES = {kind: record_type for record_type, kind in _KINDS.items()}
+_FROM_A_SOURCE = "string", "finding", "path", "blind"
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ class StoredInspection:
     skipped: list[Skipped]
     sources: list[Source]
     verdicts: dict[int, Verdict]
+    last_id: int
+    """The highest that a string or finding ever had."""
     torn: bool
     """The file ends in half a write, which is left out."""
     picture_rows: dict[int, tuple[int, int]] = field(repr=False)
@@ -197,12 +201,17 @@ def locate(place: Path) -> Path:
     return path
 
 
-def read_inspection(place: Path, *, pictures: bool = False) -> StoredInspection:
-    """Read an inspection, even as it is written. Without `pictures`, each JPEG is empty."""
+def read_inspection(
+    place: Path, *, pictures: bool = False, outdone_too: bool = False
+) -> StoredInspection:
+    """Read an inspection, even as it is written. Without `pictures`, each JPEG is empty.
+
+    What a damaged video showed is left out once there is a better copy, unless `outdone_too`.
+    """
     with closing(StoreFile(locate(place))) as file:
         contents = file.read()
         try:
-            return _decode(file, contents, pictures)
+            return _decode(file, contents, pictures, outdone_too)
         except (msgspec.DecodeError, ValueError, LookupError, TypeError) as error:
             raise InputError(
                 f"{file.path} is damaged ({error}); copy it from the vehicle again"
@@ -242,14 +251,41 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
-def _decode(file: StoreFile, contents: Contents, pictures: bool) -> StoredInspection:
+def _latest(rows: Sequence[Row], outdone_too: bool) -> tuple[dict[str, dict[object, Any]], int]:
+    """Each kind's records by name, less those of outdone videos, and the highest id of all."""
     latest: dict[str, dict[object, Any]] = {kind: {} for kind in _TYPES}
-    for number, (kind, key, body) in enumerate(contents.rows):
+    videos: dict[Source, set[tuple[str, object]]] = {}
+    since_source: set[tuple[str, object]] = set()
+    for number, (kind, key, body) in enumerate(rows):
         record: Any = msgspec.convert(json.loads(body), _TYPES[kind])
+        name: object = record.path if kind == "skipped" else number if kind == "path" else key
+        if kind == "blind":
+            # The id of one that is left out may be given again.
+            name = len(videos), key
         if isinstance(record, Source):
             latest["skipped"].pop(record.path, None)
-        name = record.path if kind == "skipped" else number if kind == "path" else key
+            if record.marks:
+                videos[record] = since_source
+            since_source = set()
+        elif kind in _FROM_A_SOURCE:
+            since_source.add((kind, name))
         latest[kind][name] = record
+    ids = [record.id for kind in ("string", "finding") for record in latest[kind].values()]
+    # An engineer's work stays, with the string that it is about.
+    reviewed = {*latest["verdict"]}
+    reviewed |= {str(f.string_id) for key, f in latest["finding"].items() if key in reviewed}
+    for video in [] if outdone_too else outdone(list(videos)):
+        latest["skipped"].pop(video.damage, None)
+        for kind, name in videos[video]:
+            if name not in reviewed:
+                del latest[kind][name]
+    return latest, max(ids, default=0)
+
+
+def _decode(
+    file: StoreFile, contents: Contents, pictures: bool, outdone_too: bool
+) -> StoredInspection:
+    latest, last_id = _latest(contents.rows, outdone_too)
     evidence: dict[int, _StoredEvidence] = {int(str(k)): e for k, e in latest["evidence"].items()}
     rows = {
         n: (contents.pictures[e.crop], contents.pictures[e.context]) for n, e in evidence.items()
@@ -273,6 +309,7 @@ def _decode(file: StoreFile, contents: Contents, pictures: bool) -> StoredInspec
         skipped=list(latest["skipped"].values()),
         sources=list(latest["source"].values()),
         verdicts={verdict.id: verdict for verdict in latest["verdict"].values()},
+        last_id=last_id,
         torn=contents.torn,
         picture_rows=rows,
     )

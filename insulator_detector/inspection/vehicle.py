@@ -1,16 +1,27 @@
 """What is known of the vehicle and its cameras at a frame's stamp."""
 
+import math
+from typing import NamedTuple
+
 from insulator_detector.inspection.geolocation import vehicle_position
 from insulator_detector.inspection.intrinsics import Intrinsics
 from insulator_detector.inspection.pose import Poses
 from insulator_detector.inspection.railway import Railway
 from insulator_detector.inspection.readings import Quaternion, Utc
 from insulator_detector.inspection.records import Position, RailPlace
-from insulator_detector.inspection.rules import Rules
+from insulator_detector.inspection.rules import Rules, Triple
 from insulator_detector.inspection.timeline import Timeline
 
 _CLOCK_IS_SET_NS = 1_577_836_800 * 10**9
 """The year 2020. Earlier stamps count from a boot, or come from a clock that was never set."""
+_EARTH_RADIUS_M = 6.371e6
+
+
+class Whereabouts(NamedTuple):
+    """Good only for the way to another, on the level or along a railway."""
+
+    point_m: Triple
+    error_m: float
 
 
 class Vehicle:
@@ -45,6 +56,17 @@ class Vehicle:
     def position(self, stamp_ns: int) -> Position | None:
         pose = self.poses.at("", self.capture_ns(stamp_ns))
         return vehicle_position(pose, self.rules) if pose else None
+
+    def whereabouts(self, stamp_ns: int) -> Whereabouts | None:
+        if self.on_rails:
+            at = self.kilometre(stamp_ns)
+            return at and Whereabouts((1000 * at[0], 0.0, 0.0), 0.0)
+        if (pose := self.poses.at("", self.capture_ns(stamp_ns))) is None:
+            return None
+        north, east = math.radians(pose.latitude_deg), math.radians(pose.longitude_deg)
+        level_m, z_m = _EARTH_RADIUS_M * math.cos(north), _EARTH_RADIUS_M * math.sin(north)
+        point_m = level_m * math.cos(east), level_m * math.sin(east), z_m
+        return Whereabouts(point_m, pose.horizontal_error_m)
 
     def utc_ns(self, stamp_ns: int, delayed: bool = True) -> int | None:
         capture_ns = self.capture_ns(stamp_ns) if delayed else stamp_ns

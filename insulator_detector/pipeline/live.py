@@ -78,7 +78,9 @@ class LiveStream:
         self._current = arrival
         frame = arrival.frame()
         started_s = time.perf_counter()
-        result = self.pipeline.process(dataclasses.replace(frame, stamp_ns=arrival.stamp_ns))
+        # Each dropped frame earns the next more crops, which would drop the other cameras' too.
+        share = 1 / len(self.intakes) if arrival.intake.statistics.dropped.rate_hz() else 1.0
+        result = self.pipeline.process(dataclasses.replace(frame, stamp_ns=arrival.stamp_ns), share)
         detected_s = time.perf_counter()
         # With the frame's own stamp, by which subscribers find the image.
         self._publish(dataclasses.replace(result, frame=frame), arrival.message)

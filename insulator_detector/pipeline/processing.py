@@ -4,8 +4,9 @@ import hashlib
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -75,18 +76,21 @@ class Pipeline:
             on_demand=not (live and settings.build_ahead),
         )
         self._own_thresholds = self.detector.thresholds
-        self._model_sha256 = hashlib.sha256(self.detector.model_path.read_bytes()).hexdigest()
+        self.model_sha256 = hashlib.sha256(self.detector.model_path.read_bytes()).hexdigest()
         self._live = live
-        self._blindness: defaultdict[str, Blindness] = defaultdict(Blindness)
         self._configure_detector(settings)
         self._inspector = Inspector(self.detector.classes, settings, live, on_finding)
+        self._blindness: defaultdict[str, Blindness] = defaultdict(
+            partial(Blindness, self._inspector.vehicle.whereabouts)
+        )
 
     def apply(self, settings: Settings) -> None:
         """Take the live settings from the next frame on. A refused change alters nothing."""
         self._configure_detector(settings)
         self._inspector.vehicle.apply(settings)
 
-    def process(self, frame: Frame) -> FrameResult:
+    def process(self, frame: Frame, crop_share: float = 1.0) -> FrameResult:
+        """A video frame gets `crop_share` of the crops that its stamp gap is worth."""
         started_s = time.perf_counter()
         settings, blindness = self.settings, self._blindness[frame.camera]
         if blind := blindness.reason(frame):
@@ -95,7 +99,8 @@ class Pipeline:
         watch = self._inspector.begin(frame)
         budget = None
         if not frame.still:
-            crops = min(max(round(watch.step_s * settings.crops_per_second), 1), _MAX_CROPS)
+            crops = round(watch.step_s * settings.crops_per_second * crop_share)
+            crops = min(max(crops, 1), _MAX_CROPS)
             time_ms = settings.crop_time_ms if self._live else 0
             budget = Budget(crops, watch.tracker.waited_s, watch.frames - 1, time_ms or None)
 
@@ -146,7 +151,7 @@ class Pipeline:
             kind,
             source,
             metadata.name,
-            self._model_sha256,
+            self.model_sha256,
             metadata.classes,
             self.detector.thresholds,
             metadata.accuracy,
@@ -163,9 +168,9 @@ class Pipeline:
         self._blindness.clear()
         self._inspector.begin_source(source)
 
-    def end_source(self) -> None:
+    def end_source(self, marks: Sequence[str] = (), damage: Skipped | None = None) -> None:
         """Store what the source showed, and the source itself, in one transaction."""
-        self._inspector.end_source()
+        self._inspector.end_source(marks, damage)
 
     def end_inspection(self) -> None:
         self._inspector.end()

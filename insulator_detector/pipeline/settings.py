@@ -151,7 +151,8 @@ class Settings:
     )
     crops_per_second: float = _setting(
         30.0,
-        "The second look's crops for each second of video. A frame gets from 1 to 16.",
+        "The second look's crops for each second of video. A frame gets from 1 to 16. "
+        "Cameras whose frames are being dropped share them.",
         limits=(0.0, 1000.0),
     )
     crop_time_ms: float = _setting(

@@ -9,6 +9,7 @@ from typing import Any
 from insulator_detector.errors import InputError
 from insulator_detector.frames.card import content_id, is_thermal_video, list_card
 from insulator_detector.frames.read_ahead import read_ahead
+from insulator_detector.inspection.copies import Marks
 from insulator_detector.inspection.readings import Fix
 from insulator_detector.inspection.records import Inspection, Skipped, Source
 from insulator_detector.inspection.store import FILE_NAME, StoredInspection, read_inspection
@@ -49,6 +50,7 @@ class _Begin:
 
 @dataclass(frozen=True)
 class _End:
+    marks: Sequence[str] = ()
     damage: Skipped | None = None
 
 
@@ -101,7 +103,7 @@ def _check_same(header: Inspection, out: Path, pipeline: Pipeline, now: dict[str
         raise InputError(
             f"{out} holds a {header.kind} inspection, not a survey; give another --out"
         )
-    if header.model_sha256 != content_id(pipeline.detector.model_path):
+    if header.model_sha256 != pipeline.model_sha256:
         raise InputError(
             f"{out} was begun with another model ({header.model_name}, "
             f"SHA-256 {header.model_sha256[:12]}); use that file, {remedy}"
@@ -124,10 +126,8 @@ def _take(step: _Step, pipeline: Pipeline) -> None:
                 pipeline.add_reading(reading)
             pipeline.set_intrinsics(frame.camera, intrinsics)
             pipeline.process(frame)
-        case _End(damage):
-            if damage:
-                pipeline.note_skipped(damage.path, damage.reason)
-            pipeline.end_source()
+        case _End(marks, damage):
+            pipeline.end_source(marks, damage)
         case Skipped(path, reason):
             pipeline.note_skipped(path, reason)
 
@@ -191,11 +191,13 @@ class _Reader:
         assert shot
         self._done.add(key)
         yield _Begin(Source(key, listed_as, shot.local_time))
-        located, damage = False, None
+        located, damage, marks = False, None, Marks()
         try:
             while shot:
                 located = located or any(isinstance(reading, Fix) for reading in shot.readings)
                 self.summary.frames += 1
+                if capture is None:
+                    marks.add(shot.frame)
                 yield shot
                 shot = next(shots, None)
         except InputError as error:
@@ -203,4 +205,4 @@ class _Reader:
         self.summary.photos += capture is not None
         self.summary.videos += capture is None
         self.summary.without_position += not located
-        yield _End(damage)
+        yield _End(marks.marks, damage)

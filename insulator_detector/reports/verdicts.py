@@ -25,7 +25,7 @@ class _VerdictFile:
 def import_verdicts(paths: Sequence[Path], inspections: Sequence[StoredInspection]) -> int:
     """Store the verdicts that are newer than the stored ones, and count them.
 
-    Every file is checked before anything is written. `inspections` are brought up to date.
+    Every file is checked before anything is written.
     """
     known: dict[str, tuple[StoredInspection, Sighted]] = {
         stable_id(inspection, record.id): (inspection, record)
@@ -56,7 +56,6 @@ def import_verdicts(paths: Sequence[Path], inspections: Sequence[StoredInspectio
     for inspection in inspections:
         if verdicts := newer[inspection.file]:
             add_verdicts(inspection.file, list(verdicts.values()))
-            inspection.verdicts.update(verdicts)
     return sum(map(len, newer.values()))
 
 

@@ -190,13 +190,11 @@ def link(item: Item, others: Iterable[Item]) -> None:
 
 
 def _same(records: Sequence[_Record]) -> list[list[_Record]]:
+    """Those that name one record are a group, even if that one is no longer listed."""
+    firsts: dict[int, int] = {}
     groups: dict[int, list[_Record]] = {}
-    found: list[list[_Record]] = []
     for record in sorted(records, key=lambda record: record.id):
-        group = None if record.same_as is None else groups.get(record.same_as)
-        if group is None:
-            group = []
-            found.append(group)
-        group.append(record)
-        groups[record.id] = group
-    return found
+        named = record.same_as or record.id
+        firsts[record.id] = firsts.get(named, named)
+        groups.setdefault(firsts[record.id], []).append(record)
+    return list(groups.values())

@@ -14,6 +14,7 @@ from typing import Any
 
 from insulator_detector.atomic import write_atomically
 from insulator_detector.errors import InputError
+from insulator_detector.frames.card import content_id
 from insulator_detector.inspection.assets_files import read_assets
 from insulator_detector.inspection.store import StoredInspection, locate, read_inspection
 from insulator_detector.reports import exports
@@ -63,7 +64,11 @@ def write_reports(
     _check_classes(table, inspections)
     if training_set:
         check_empty(training_set)
-    imported = import_verdicts(verdicts, inspections) if verdicts else 0
+    imported = 0
+    if verdicts:
+        # The page may be from before a damaged video was copied again.
+        every = [read_inspection(each.file, outdone_too=True) for each in inspections]
+        imported, inspections = import_verdicts(verdicts, every), _read(folders)
     report = build_report(inspections, earlier, listed, table)
     summary = report.summary | {"verdicts_imported": imported}
     with closing(Pictures()) as pictures, closing(_Folder(out)) as folder:
@@ -97,19 +102,19 @@ class _Folder:
     def write(self, name: str, parts: Iterable[bytes]) -> None:
         path = self._clear_way(name)
         write_atomically(path, parts)
-        self._digests[name] = _digest(path)
+        self._digests[name] = content_id(path)
 
     def write_picture(self, name: str, jpeg: bytes) -> None:
         """Not synced, which would take longer than all the rest. The store has it safe."""
         path, digest = self._path / name, hashlib.sha256(jpeg).hexdigest()
-        if not path.exists() or _digest(path) != digest:
+        if not path.exists() or content_id(path) != digest:
             path.parent.mkdir(exist_ok=True)
             self._clear_way(name).write_bytes(jpeg)
         self._digests[name] = digest
 
     def _clear_way(self, name: str) -> Path:
         path = self._path / name
-        if path.exists() and _digest(path) != self._digests.get(name):
+        if path.exists() and content_id(path) != self._digests.get(name):
             names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
             kept = path.rename(next(each for each in names if not each.exists()))
             _log.warning("%s was changed since it was written, and is kept as %s", path, kept.name)
@@ -118,14 +123,6 @@ class _Folder:
     def close(self) -> None:
         if self._digests:
             write_atomically(self._path / _DIGESTS, json.dumps(self._digests).encode())
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _read(places: Sequence[Path]) -> list[StoredInspection]:

@@ -1,6 +1,7 @@
 """A pipeline without a network, and a drone that sees one string from known places."""
 
 import math
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +23,14 @@ TEXTURE = np.random.default_rng(0).integers(0, 256, (45, 80, 3), np.uint8).repea
 STRING = 0, 295, 80, 345, 280
 BROKEN = 1, 305, 120, 335, 140
 NORTH = 0.0, 0.0, math.sqrt(0.5), math.sqrt(0.5)
+
+
+def until(condition):
+    deadline_s = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
+    return result
 
 
 def ns(time_s):

@@ -8,7 +8,18 @@ import pymap3d
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inspection.staging import BROKEN, LENS, NORTH, ORIGIN, STRING, error_m, fix, ns, projected
+from inspection.staging import (
+    BROKEN,
+    LENS,
+    NORTH,
+    ORIGIN,
+    STRING,
+    error_m,
+    fix,
+    ns,
+    projected,
+    until,
+)
 from scipy.spatial.transform import Rotation
 
 from insulator_detector.errors import InputError
@@ -209,6 +220,43 @@ def test_a_revisit_does_not_take_a_defect_for_its_neighbour(drone):
     run.fly(start_s=60, boxes=two(0.39, 0.24))
     upper, lower, upper_again, lower_again = run.end().findings
     assert (upper_again.same_as, lower_again.same_as) == (upper.id, lower.id)
+
+
+def test_a_revisit_is_not_announced_while_its_rays_may_yet_prove_it(drone):
+    def cut_at_first(east):
+        string, defect = projected(east)
+        return [(0, string[1], 0, string[3], 360) if east > 4 else string, defect]
+
+    run = drone()
+    run.fly()
+    run.fly(start_s=60, speed=-3, boxes=cut_at_first)
+    assert [finding.same_as for finding in run.end().findings] == [None, 2]
+    assert len(run.announced) == 1
+
+
+def test_a_defect_that_is_not_proven_an_earlier_one_is_announced_within_seconds(drone):
+    run = drone()
+    run.fly()
+    run.fly(start_s=60, seconds=2.4, boxes=lambda east: projected(east, disc_m=0.2))
+    assert [bool(each.stored.evidence) for each in run.announced] == [True, True]
+
+
+def test_a_finding_waits_no_longer_once_the_camera_is_silent(drone):
+    run = drone(live=True)
+    run.fly()
+    run.fly(start_s=60, seconds=0.5, boxes=lambda east: projected(east, disc_m=0.2))
+    until(lambda: len(run.announced) == 2)
+    run.end()
+
+
+def test_a_revisit_that_misses_one_of_a_pattern_still_joins_the_others(drone):
+    def at(*discs_m):
+        return lambda east: [projected(east)[0], *(projected(east, disc_m=m)[1] for m in discs_m)]
+
+    run = drone()
+    run.fly(boxes=at(0.5, 0.35, -0.3, -0.8))
+    run.fly(start_s=60, boxes=at(0.39, 0.24, -0.41))
+    assert [finding.same_as for finding in run.end().findings[4:]] == [2, 3, 4]
 
 
 def test_two_glimpses_of_one_frame_never_join_an_earlier_defect(drone):

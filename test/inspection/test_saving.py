@@ -1,25 +1,15 @@
 import errno
 import shutil
 import threading
-import time
 
-import numpy as np
 import pytest
-from inspection.staging import BROKEN, STRING, TEXTURE, fix, moved, ns
+from inspection.staging import BROKEN, STRING, TEXTURE, fix, ns, until
 
 from insulator_detector.errors import InputError
 from insulator_detector.inspection import writers
 from insulator_detector.inspection.readings import Travel
 from insulator_detector.inspection.records import Source
 from insulator_detector.inspection.store import FILE_NAME, Store, read_inspection
-
-
-def until(condition):
-    deadline_s = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.01)
-    return result
 
 
 def on_disk(run):
@@ -200,32 +190,3 @@ def test_a_source_is_stored_whole_or_not_at_all(stage):
     seen = [(f.local_time, f.utc_ns, f.position is not None) for f in stored.findings]
     assert seen == [("2024-05-01T10:00:01", None, True), ("", None, False)]
     assert not stored.header.ended
-
-
-@pytest.mark.parametrize(
-    ("picture", "cause"),
-    [
-        (lambda n: TEXTURE, "frozen"),
-        (lambda n: np.random.default_rng(n).integers(10, 20, TEXTURE.shape, np.uint8), "black"),
-    ],
-)
-def test_a_frozen_or_black_camera_is_a_blind_stretch(stage, picture, cause):
-    run = stage()
-    results = [run.process(n / 10, image=picture(n)) for n in range(30)]
-    assert cause in results[-1].blind
-    assert run.process(3, image=TEXTURE[::-1]).blind is None
-    [stretch] = run.end().blind
-    assert cause in stretch.cause
-    assert (stretch.start_stamp_ns, stretch.end_stamp_ns) == (ns(0), ns(2.9))
-
-
-def test_a_frozen_picture_examines_nothing_and_is_placed_nowhere(stage):
-    run = stage(examined_px=48)
-    for n in range(30):
-        run.pipeline.add_reading(fix(n / 10, n))
-        run.process(n / 10, *[STRING] * (n > 20))
-    run.process(3, moved(STRING, 200), image=TEXTURE[::-1])
-    frozen, fresh = run.end().strings
-    assert (frozen.examined, frozen.position) == (False, None)
-    assert fresh.examined
-    assert fresh.position

@@ -191,6 +191,55 @@ def test_a_cut_video_keeps_its_findings_and_stays_listed(survey, video):
         assert "cut short at 0:0" in stored.skipped[0].reason
 
 
+def spoilt(whole, how):
+    middle = len(whole) // 2
+    return whole[:middle] if how == "cut" else whole[:middle] + bytes(3000) + whole[middle + 3000 :]
+
+
+@pytest.mark.parametrize("how", ["cut", "holed"])
+@pytest.mark.parametrize("good_first", [False, True])
+def test_a_damaged_video_gives_way_to_its_good_copy(survey, video, photo, how, good_first):
+    path = video("a.mp4", frames=60)
+    copies = [spoilt(path.read_bytes(), how), path.read_bytes()]
+    for copy in copies[::-1] if good_first else copies:
+        path.write_bytes(copy)
+        summary, stored = survey()
+        assert summary.videos == 1
+    assert [finding.frames for finding in stored.findings] == [60]
+    assert (len(stored.strings), stored.skipped) == (1, [])
+    photo("b.jpg")
+    summary, stored = survey()
+    assert (len(stored.findings), summary.unreadable) == (2, [])
+
+
+def test_a_video_cut_later_replaces_one_cut_sooner_and_another_video_neither(survey, video):
+    path = video("a.mp4", frames=60)
+    whole = path.read_bytes()
+    for fifths in (2, 4, 3):
+        path.write_bytes(whole[: len(whole) * fifths // 5])
+        survey()
+    video("a.mp4", frames=60, seed=1)
+    _, stored = survey()
+    cut, other = stored.findings
+    assert (40 < cut.frames < 55, other.frames, len(stored.skipped)) == (True, 60, 1)
+
+
+def test_a_verdict_on_a_damaged_copy_is_kept(tmp_path, survey, video):
+    path = video("a.mp4", frames=60)
+    whole = path.read_bytes()
+    path.write_bytes(spoilt(whole, "cut"))
+    [reviewed] = survey()[1].findings
+    path.write_bytes(whole)
+    name = f"{survey()[1].header.id}-{reviewed.id}"
+    saved = {"format": 1, "verdicts": {name: {"utc_ms": 1, "decision": "accepted"}}}
+    (tmp_path / "verdicts.json").write_text(json.dumps(saved))
+    write_reports([tmp_path / "out"], verdicts=[tmp_path / "verdicts.json"])
+    assert ",accepted," in (tmp_path / "out/findings.csv").read_text()
+    stored = read_inspection(tmp_path / "out")
+    assert stored.findings[0] == reviewed
+    assert reviewed.string_id in [string.id for string in stored.strings]
+
+
 def test_a_second_card_with_the_same_names_adds_to_the_first(tmp_path, survey, photo):
     photo("DJI_0001.JPG", 1)
     cut = photo("DJI_0002.JPG", 2)

@@ -16,12 +16,12 @@ HOLDING_NODE = """
 import pathlib, time
 from insulator_detector.pipeline.processing import Pipeline
 from insulator_detector.ros.main import main
-def holding(self, frame, process=Pipeline.process):
+def holding(self, frame, *rest, process=Pipeline.process):
     if (hold := pathlib.Path(frame.frame_id)).is_absolute():
         hold.touch()
         while hold.exists():
             time.sleep(0.01)
-    return process(self, frame)
+    return process(self, frame, *rest)
 Pipeline.process = holding
 main()
 """

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from typing import TypeVar
 
-from insulator_detector.autopilots.adapter import Adapter
+from insulator_detector.autopilots.adapter import STREAMS, Adapter
 from insulator_detector.inspection.pose import Poses
 from insulator_detector.inspection.readings import (
     Arming,
@@ -94,11 +94,7 @@ class VehicleSample:
         return Check("gimbal", "ok", text)
 
     def _clock(self, adapter: Adapter) -> Check:
-        feeds = [
-            feed
-            for role, feed in adapter.feeds.items()
-            if role in ("fix", "attitude", "gimbal", "odometry") and feed.latest
-        ]
+        feeds = [feed for role, feed in adapter.feeds.items() if role in STREAMS and feed.latest]
         if not feeds:
             return Check("pose clock", "unchecked", "no position or attitude came")
         if foreign := [feed.choice.topic for feed in feeds if feed.clock.offset_ns]:
