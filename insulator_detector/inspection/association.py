@@ -143,7 +143,7 @@ class Pairing:
             # A box may hold only part of its string, and then lies anywhere within the whole.
             misses = np.copysign(np.maximum(np.abs(misses) - np.abs(play) * is_whole, 0), misses)
         growth = np.log(np.maximum(sides, 1) / sizes) * is_whole / _SIZE_DOUBT[self._is_defect]
-        unlike = np.minimum((growth**2).sum(axis=0), _GATE / (3 if self._is_defect else 2))
+        unlike = np.minimum((growth**2).sum(axis=0), _GATE / 2)
         return _Fits(misses, unlike)
 
     def _common_offset(self, max_px: float) -> Offset:

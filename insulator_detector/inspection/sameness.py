@@ -34,6 +34,7 @@ _CLEAR_LEAD = 0.7
 _SAME_DISC_IN_PATTERN = 0.8
 _PATTERN_SHARE = 0.7
 _MAX_GROWTH = 1.35
+_MAX_DEFECT_GROWTH = 2.0
 _MAX_TURN_RAD = math.radians(40)
 """From further round, a box's edges are other parts of the string."""
 
@@ -47,6 +48,8 @@ class Match:
     avoided: Cuts
     depths_m: tuple[float, float]
     """Of the landmark, from the old track's views and from the new one's."""
+    length_m: float
+    """The longer side of the boxes."""
 
 
 def match_rays(
@@ -89,7 +92,7 @@ def match_rays(
         return None
     least, middle, _ = np.linalg.eigvalsh(covariance).tolist()
     depths = float(depths_m[:split].mean()), float(depths_m[split:].mean())
-    return Match(radius_m(middle, least), avoided, depths)
+    return Match(radius_m(middle, least), avoided, depths, float(np.median(sizes_m.max(axis=1))))
 
 
 def may_meet(old: Sequence[Ray], new: Sequence[Ray]) -> bool:
@@ -107,7 +110,7 @@ def same_disc(
     the defects lie in the same pattern both times.
     """
     old, new = (
-        {n: spot for n, rays in enumerate(tracks) if (spot := _spot(rays, match.avoided, depth_m))}
+        {n: spot for n, rays in enumerate(tracks) if (spot := _spot(rays, match, depth_m))}
         for tracks, depth_m in zip((olds, news), match.depths_m, strict=True)
     )
     if not old or 0 not in new:
@@ -118,6 +121,8 @@ def same_disc(
     # The scale is in doubt too, which tells most far from the landmark.
     scale_m = disc_m + 0.1 * np.linalg.norm(a[:, None] + b, axis=2, keepdims=True) / 2
     gaps = np.linalg.norm(apart_m / scale_m, axis=2)
+    growth = size_a.max(axis=1)[:, None] / size_b.max(axis=1).clip(min=1e-3)
+    gaps[(growth > _MAX_DEFECT_GROWTH) | (growth < 1 / _MAX_DEFECT_GROWTH)] += _SAME_DISC_IN_PATTERN
     best = int(gaps[:, 0].argmin())
     rivals = np.append(np.delete(gaps[:, 0], best), gaps[best, 1:])
     # For each old defect, how many others fall into place once it is laid on the first new one.
@@ -132,12 +137,16 @@ def same_disc(
     return [*old][best] if clear else None
 
 
-def _spot(rays: Sequence[Ray], avoided: Cuts, depth_m: float) -> tuple[Array, Array] | None:
+def _spot(rays: Sequence[Ray], match: Match, depth_m: float) -> tuple[Array, Array] | None:
     """A defect's way right and down from the landmark, and its size, in metres."""
-    rows = []
+    rows, avoided = [], match.avoided
     for ray in rays:
         lens = ray.viewpoint.intrinsics
         if lens and ray.string and shows(ray.string[1], avoided):
+            # A box can stop short of the frame's edge that cuts its string, and so seem whole.
+            length_m = max(sides(ray.string[0])) / lens.fx * depth_m
+            if avoided == WHOLE and length_m < (1 - _SAME_BOX) * match.length_m:
+                continue
             (x, y), (x1, y1, x2, y2) = landmark(ray.string[0], avoided), ray.box_xyxy
             pixels = (x1 + x2) / 2 - x, (y1 + y2) / 2 - y, x2 - x1, y2 - y1
             rows.append([each / lens.fx * depth_m for each in pixels])

@@ -259,6 +259,29 @@ def test_a_revisit_that_misses_one_of_a_pattern_still_joins_the_others(drone):
     assert [finding.same_as for finding in run.end().findings[4:]] == [2, 3, 4]
 
 
+def test_a_box_that_stops_short_of_its_string_s_end_does_not_move_a_defect(drone):
+    def short_at_first(east):
+        (_, x1, y1, x2, y2), _ = projected(east)
+        defect = projected(east, disc_m=0.1)[1]
+        return [(0, x1, y1 + 20, x2, y2), defect] if east < -3.5 else [(0, x1, y1, x2, y2)]
+
+    run = drone()
+    run.fly()
+    run.fly(start_s=60, boxes=short_at_first)
+    assert [finding.same_as for finding in run.end().findings] == [None, None]
+
+
+def test_a_defect_of_quite_another_size_is_not_taken_for_an_earlier_one(drone):
+    def chip(east):
+        string, (_, x1, y1, x2, y2) = projected(east)
+        return [string, (1, x1 + 2.5, y1 + 1, x2 - 2.5, y2 - 1)]
+
+    run = drone()
+    run.fly()
+    run.fly(start_s=60, boxes=chip)
+    assert [finding.same_as for finding in run.end().findings] == [None, None]
+
+
 def test_two_glimpses_of_one_frame_never_join_an_earlier_defect(drone):
     def glimpse(east):
         string, defect = projected(east)
