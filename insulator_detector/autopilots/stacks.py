@@ -65,8 +65,8 @@ STACKS: dict[str, tuple[Source, ...]] = {
         # navsat first: geopose keeps its last position when the estimate fails, and has no error.
         Source("fix", "navsat(?:/navsat0)?", _FIX, vendors.ArduPilotReceiver),
         Source("fix", "geopose/filtered", _GEOPOSE, vendors.ardupilot_geopose, True),
-        Source("attitude", "pose/filtered", _POSE, standard.pose),
-        Source("attitude", "geopose/filtered", _GEOPOSE, standard.pose),
+        Source("attitude", "pose/filtered", _POSE, vendors.ardupilot_attitude),
+        Source("attitude", "geopose/filtered", _GEOPOSE, vendors.ardupilot_attitude),
         Source("utc", "time", "builtin_interfaces/msg/Time", vendors.ardupilot_utc),
         Source("arming", "status", "ardupilot_msgs/msg/Status", vendors.ardupilot_arming, True),
     ),

@@ -95,6 +95,12 @@ def ardupilot_geopose(message: Any, stamp_ns: int) -> Fix | None:
     return standard.valid_fix(stamp_ns, point.latitude, point.longitude, point.altitude, "amsl")
 
 
+def ardupilot_attitude(message: Any, stamp_ns: int) -> Attitude | None:
+    # Without an estimate it sends exactly the identity, which would read as level and facing east.
+    attitude = standard.pose(message, stamp_ns)
+    return None if attitude and attitude.body_to_enu == (0, 0, 0, 1) else attitude
+
+
 def ardupilot_utc(message: Any, stamp_ns: int) -> Utc | None:
     return standard.valid_utc(stamp_ns, standard.nanoseconds(message))
 

@@ -151,6 +151,12 @@ def test_ardupilot_keeps_to_one_receiver_until_it_fails():
     assert kept == [0, 200, 1300]
 
 
+@pytest.mark.parametrize("topic", ["/pose/filtered", "/geopose/filtered"])
+def test_ardupilot_without_an_attitude_is_not_taken_to_face_east(topic):
+    assert Attitude in readings_of(only("ardupilot", topic))
+    assert Attitude not in readings_of(only("ardupilot", topic, pose={"orientation": {"w": 1.0}}))
+
+
 def test_ardupilot_geopose_serves_alone():
     found = readings_of(only("ardupilot", "geopose/filtered"))
     assert found.keys() == {Fix, Attitude} and found[Fix].datum == "amsl"
