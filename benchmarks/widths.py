@@ -51,7 +51,40 @@ def measure(data: Path) -> list[dict[str, str]]:
             _copies(training, each, count, "train")
         audits = (_process({}, *_COMMAND, "audit", each, "--json") for each in sets)
         rows.append(_row("`audit`", (f"{2 * FEW} photos", f"{2 * MANY} photos"), *audits))
+        small, large = (_others(data, Path(folder, f"x{times}"), times, cache) for times in (1, 10))
+        rows += [{"Interface": name, "Small": small[name], "Large": large[name]} for name in small]
+        for name in ("info", "doctor --seconds 0"):
+            once = _process(cache, *_COMMAND, *name.split())
+            rows.append({"Interface": f"`{name}`", "Small": once, "Large": "It takes no input"})
     return rows
+
+
+def _others(data: Path, root: Path, times: int, cache: dict[str, str]) -> dict[str, str]:
+    """Training takes one step, which leaves its start-up, validation and scoring."""
+    for split, count in (("train", FEW), ("val", FEW // 5), ("test", FEW // 5)):
+        photos = load_dataset(data).photos("train" if split == "train" else "val")
+        _copies(photos, root, count * times, split)
+    flight = f"simulate --out {root}/bag --towers {times} --width 640 --height 360"
+    _process(cache, *_COMMAND, *flight.split())
+    shapes = " ".join(f"--shape {640 - 32 * n}x640" for n in range(times))
+    stills = " ".join(f"{root}/images/val/{n}{photos[n].suffix}" for n in range(times))
+    one_step = f"{FEW * times * 7 // 5} photos", f"{root} --steps 1 --recipe small"
+    lines = {
+        "delay": (f"{times} tower{'s' * (times > 1)} at 640x360", f"{root}/bag"),
+        "bench": (f"{FEW * times} frames", f"--warm-up 0 --frames {FEW * times}"),
+        "explain": (f"{times} photo{'s' * (times > 1)}", stills),
+        "export fs-yolo": (f"{times} shape{'s' * (times > 1)} in FP16", shapes),
+        "train --from mobile-yolo": one_step,
+        "prune mobile-yolo --rounds 1": one_step,
+        "reproduce fs-yolo --row yolo11n --seed 0": one_step,
+    }
+    cells = {}
+    for number, (command, (size, rest)) in enumerate(lines.items()):
+        # Only `export` minds the suffix. The others make a folder.
+        out = () if command in ("delay", "bench") else ("--out", f"{root}/{number}.onnx")
+        took = _process(cache, *_COMMAND, *command.split(), *rest.split(), *out)
+        cells[f"`{command.split()[0]}`"] = f"{size}: {took}"
+    return cells
 
 
 def _calls(photos: list[np.ndarray]) -> list[dict[str, str]]:
@@ -59,7 +92,7 @@ def _calls(photos: list[np.ndarray]) -> list[dict[str, str]]:
 
     def call(size: tuple[int, int]) -> str:
         times_ms, boxes = [], []
-        for frame in 3 * [cv2.resize(photo, size) for photo in photos]:
+        for frame in 3 * [np.asarray(cv2.resize(photo, size), np.uint8) for photo in photos]:
             started_s = time.perf_counter()
             boxes.append(len(detector.detect(frame)))
             times_ms.append(1e3 * (time.perf_counter() - started_s))
