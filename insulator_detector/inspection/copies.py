@@ -22,9 +22,10 @@ class Marks:
         if (second := frame.stamp_ns // 10**9) == self._second:
             return
         self._second = second
-        pixels = frame.image[::_SAMPLE_STEP_PX, ::_SAMPLE_STEP_PX].tobytes()
-        # Other videos may open with the same title, which must not outweigh what follows.
-        if pixels != self._pixels:
+        sample = frame.image[::_SAMPLE_STEP_PX, ::_SAMPLE_STEP_PX]
+        pixels = sample.tobytes()
+        # Other videos may open in black too, or with a title that must not outweigh what follows.
+        if pixels != self._pixels and (sample != sample[0, 0]).any():
             self.marks.append(hashlib.sha256(b"%d" % frame.stamp_ns + pixels).hexdigest()[:12])
         self._pixels = pixels
 

@@ -23,7 +23,7 @@ from insulator_detector.inspection.records import (
 )
 from insulator_detector.inspection.rules import Rules
 from insulator_detector.inspection.store import FILE_NAME, StoredInspection, read_inspection
-from insulator_detector.inspection.vehicle import Vehicle
+from insulator_detector.inspection.vehicle import Vehicle, Whereabouts
 from insulator_detector.inspection.watch import GAP_S, SAVE_EVERY_S, Scene, Watch
 from insulator_detector.inspection.writers import LiveWriter, OnFinding, Writer
 
@@ -72,7 +72,9 @@ class Inspector:
             if stored:
                 self._carry_on(stored, writer)
             previous, self.writer = self.writer, writer
-            writer.submit([header])
+            # The proof that these waited for was lost with their tracks.
+            held = [finding for finding in stored.findings if finding.held] if stored else []
+            writer.submit([header, *(replace(f, held=False, evidence=None) for f in held)])
         previous.close()
 
     def end(self, whole: bool = True) -> None:
@@ -99,6 +101,9 @@ class Inspector:
 
     def close(self) -> None:
         self.end(whole=False)
+        with self._lock:
+            # With no inspection open, findings may still wait to be announced.
+            self._end_tracks()
         self.writer.close()
         self._abandon()
 
@@ -163,6 +168,10 @@ class Inspector:
                 self._flush()
             return ids
 
+    def whereabouts(self, stamp_ns: int) -> Whereabouts | None:
+        with self._lock:
+            return self.vehicle.whereabouts(stamp_ns)
+
     def why_no_place(self) -> str | None:
         """Of the latest frame."""
         with self._lock:
@@ -182,7 +191,7 @@ class Inspector:
         now_s = time.monotonic()
         with self._lock:
             for watch in self._watches.values():
-                if now_s - watch.arrived_s > _SILENT_S:
+                if now_s - watch.observed_s > _SILENT_S:
                     watch.save(is_silent=True)
             drafted = any(watch.drafts for watch in self._watches.values())
             if drafted or now_s - self._flushed_s > SAVE_EVERY_S:

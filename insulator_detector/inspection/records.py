@@ -149,6 +149,8 @@ class Finding(Sighted):
     string_id: int | None = None
     along_string: float | None = None
     """From 0 at the string's top or left end in the picture to 1 at the other."""
+    held: bool = False
+    """Confirmed, but not yet announced, since it may prove to be an earlier one."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,8 @@ from insulator_detector.inspection.store_file import (
 )
 
 FILE_NAME = "inspection.db"
+_MAX_KNOWN_PICTURES = 4096
+"""A picture that comes again after these are forgotten is merely stored twice."""
 
 _Seen = TypeVar("_Seen", bound=Sighted)
 
@@ -148,6 +150,8 @@ class Store:
 
         Without `commit` they wait for the next write that has it, and share its fate.
         """
+        if len(self._pictures) > _MAX_KNOWN_PICTURES:
+            self._pictures.clear()
         try:
             rows = [row for record in records for row in self._rows(record)]
             (self._file.append if commit else self._file.stage)(rows)

@@ -66,7 +66,7 @@ class Watch:
         self.frames = 0
         self._first_ns = 0
         self.stamp_ns: int | None = None
-        self.arrived_s = time.monotonic()
+        self.observed_s = time.monotonic()
         self.drafts: list[Draft] = []
         """Waiting to be taken to the writer."""
         self._shift = PictureShift()
@@ -85,7 +85,6 @@ class Watch:
         gap_s = self.step_s if previous_ns is None else (frame.stamp_ns - previous_ns) / 1e9
         self._first_ns = self._first_ns if self.frames else frame.stamp_ns
         self.frames += 1
-        self.arrived_s = time.monotonic()
         self._lens = self._vehicle.lens(self._camera, width, height)
         broken = not -_BACK_S < gap_s <= GAP_S
         if frame.still or broken or self.tracker.size != (width, height):
@@ -118,6 +117,7 @@ class Watch:
     ) -> tuple[int, ...]:
         """The track id of each box. A repeated picture was exposed earlier than its stamp says."""
         tracker, vehicle = self.tracker, self._vehicle
+        self.observed_s = time.monotonic()
         seen, ids = tracker.update(found, vehicle.rules.confirm_frames, frame.still)
         now_s, slot = tracker.now_s, int(tracker.now_s / _RAY_EVERY_S)
         viewpoint = None
@@ -151,7 +151,7 @@ class Watch:
         self._ended += tracker.retire()
         if frame.still:
             self.end_tracks()
-        elif now_s - self._saved_s >= SAVE_EVERY_S or self._held_bytes() > _MAX_HELD_BYTES:
+        elif self._holds_too_much() or now_s - self._saved_s >= SAVE_EVERY_S:
             self.save()
         elif news := [t for t in tracker.tracks if t.confirmed and self._is_news(t)]:
             strings = dict.fromkeys(track.string for track in news if track.string)
@@ -186,6 +186,15 @@ class Watch:
         elapsed = timedelta(microseconds=(stamp_ns - self._first_ns) // 1000)
         moment = datetime.fromisoformat(self._scene.local_time) + elapsed
         return moment.isoformat(timespec="seconds")
+
+    def _holds_too_much(self) -> bool:
+        """Strings that flicker give up their frames first, since no save would take those."""
+        if self._held_bytes() <= _MAX_HELD_BYTES:
+            return False
+        for track in self.tracker.tracks:
+            if self._flicker(track, has_ended=True):
+                track.shot, track.merit = None, -1.0
+        return self._held_bytes() > _MAX_HELD_BYTES
 
     def _held_bytes(self) -> int:
         shots = [track.shot for track in (*self.tracker.tracks, *self._ended) if track.shot]

@@ -61,11 +61,12 @@ class Writer:
     def submit(
         self, records: Sequence[Record], drafts: Sequence[Draft] = (), commit: bool = True
     ) -> None:
-        finished, announced = self._finish(drafts)
+        """A finding among `records` is announced as it is."""
+        finished, announced = self._finish(records, drafts)
         due, self._due = [*self._due, *announced], []
         if self._store:
             try:
-                self._store.write(*finished, *records, commit=commit)
+                self._store.write(*finished, commit=commit)
             except OSError as error:
                 raise InputError(self._explain(error)) from error
         if not commit:
@@ -79,12 +80,14 @@ class Writer:
             self._store.close()
             self._store = None
 
-    def _finish(self, drafts: Sequence[Draft]) -> tuple[list[Record], list[Finding]]:
+    def _finish(
+        self, records: Sequence[Record], drafts: Sequence[Draft]
+    ) -> tuple[list[Record], list[Finding]]:
         if self.folder is None:
             drafts = [replace(draft, shot=None) for draft in drafts]
         finished = self.finisher.finish(drafts)
-        announced = []
-        for record, draft in zip(finished, drafts, strict=True):
+        announced = [record for record in records if isinstance(record, Finding)]
+        for n, (record, draft) in enumerate(zip(finished, drafts, strict=True)):
             if isinstance(record, Finding) and (draft.announce or record.id in self._held):
                 self._held.discard(record.id)
                 is_in_doubt = draft.may_wait and self.finisher.revisits.may_repeat(record.id)
@@ -93,8 +96,9 @@ class Writer:
                     announced.append(record)
                 elif not draft.final:
                     self._held.add(record.id)
+                    finished[n] = replace(record, held=record.same_as is None)
         # A survey's video may hold thousands until it is done.
-        return [*finished], [replace(finding, evidence=None) for finding in announced]
+        return [*finished, *records], [replace(finding, evidence=None) for finding in announced]
 
     def _announce(self, finding: Finding, saved: bool) -> None:
         self.findings += 1
@@ -179,10 +183,10 @@ class LiveWriter(Writer):
                 _log.exception("a finding could not be prepared or announced")
 
     def _take(self, records: Sequence[Record], drafts: Sequence[Draft]) -> None:
-        finished, announced = self._finish(drafts)
+        finished, announced = self._finish(records, drafts)
         with self._changed:
             self._waiting += announced
-            for record in (*finished, *records) if self.folder else ():
+            for record in finished if self.folder else ():
                 key = _key(record)
                 old = self._outbox.get(key)
                 if isinstance(record, Sighted) and isinstance(old, Sighted):

@@ -81,7 +81,7 @@ class Pipeline:
         self._configure_detector(settings)
         self._inspector = Inspector(self.detector.classes, settings, live, on_finding)
         self._blindness: defaultdict[str, Blindness] = defaultdict(
-            partial(Blindness, self._inspector.vehicle.whereabouts)
+            partial(Blindness, self._inspector.whereabouts)
         )
 
     def apply(self, settings: Settings) -> None:

@@ -157,7 +157,8 @@ class Configured:
         self._recorder.add_message(topic, message)
 
     def _on_finding(self, finding: Finding, saved: bool) -> None:
-        folder = self.inspections.folder
+        # An inspection that is carried on may announce before its start has returned.
+        folder = self.inspections.folder or (self.pipeline.status().folder if saved else None)
         self._outputs.publish_finding(
             finding_feature(finding, saved=saved, folder=folder, assets=self._assets)
         )

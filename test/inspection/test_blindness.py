@@ -1,9 +1,12 @@
+import threading
+
 import av
 import cv2
 import numpy as np
 import pytest
 from inspection.staging import STRING, TEXTURE, fix, moved, ns
 
+from insulator_detector.inspection import railway
 from insulator_detector.inspection.readings import Travel
 
 SCENE = cv2.GaussianBlur(TEXTURE, (0, 0), 2)
@@ -87,3 +90,20 @@ def test_a_live_camera_whose_picture_hardly_changes_is_not_blind(stage, picture,
     for n in range(50):
         run.pipeline.add_reading(reading(n / 2))
         assert run.process(n / 2, image=noisy(picture(n / 2), n)).blind is None
+
+
+def test_odometry_may_arrive_while_a_still_picture_is_placed(stage, monkeypatch):
+    run, nearest = stage(), railway._nearest
+    arrival = threading.Thread(target=run.pipeline.add_reading, args=[Travel(ns(1), 0.0)])
+
+    def interrupted(mileposts, stamp_ns):
+        if arrival.ident is None:
+            arrival.start()
+            arrival.join(0.2)
+        return nearest(mileposts, stamp_ns)
+
+    run.pipeline.add_reading(Travel(ns(0), 0.0))
+    run.process(0, image=noisy(SCENE, 0))
+    monkeypatch.setattr(railway, "_nearest", interrupted)
+    assert run.process(1, image=noisy(SCENE, 1)).blind is None
+    arrival.join()

@@ -1,4 +1,5 @@
 import math
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from inspection.staging import (
     NORTH,
     ORIGIN,
     STRING,
+    Stage,
     error_m,
     fix,
     ns,
@@ -241,12 +243,51 @@ def test_a_defect_that_is_not_proven_an_earlier_one_is_announced_within_seconds(
     assert [bool(each.stored.evidence) for each in run.announced] == [True, True]
 
 
-def test_a_finding_waits_no_longer_once_the_camera_is_silent(drone):
-    run = drone(live=True)
+def leave_a_finding_waiting(run):
     run.fly()
     run.fly(start_s=60, seconds=0.5, boxes=lambda east: projected(east, disc_m=0.2))
+
+
+def test_a_finding_waits_no_longer_once_the_camera_is_silent(drone):
+    run = drone(live=True)
+    leave_a_finding_waiting(run)
     until(lambda: len(run.announced) == 2)
     run.end()
+
+
+def test_a_finding_waits_no_longer_while_the_network_fails(drone):
+    run = drone(live=True)
+    run.detector.detect = lambda image, budget: 1 / 0
+    leave_a_finding_waiting(run)
+
+    def is_announced():
+        with pytest.raises(ZeroDivisionError):
+            run.process(60.5)
+        return len(run.announced) == 2
+
+    until(is_announced)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_waiting_finding_is_announced_at_the_close_with_no_inspection_open(drone, live):
+    run = drone(live=live)
+    run.end()
+    leave_a_finding_waiting(run)
+    run.pipeline.close()
+    assert [each.saved for each in run.announced] == [False, False]
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_finding_that_waited_at_a_kill_is_announced_once_after_it(drone, tmp_path, live):
+    run = drone()
+    leave_a_finding_waiting(run)
+    assert len(run.announced) == 1
+    shutil.copytree(run.folder, tmp_path / "again/out")
+    for expected in ([4], []):
+        again = Stage(tmp_path / "again", live=live, start={"resume": True})
+        again.pipeline.close()
+        assert [each.finding.id for each in again.announced] == expected
+        assert all(each.stored.evidence.crop_jpeg for each in again.announced)
 
 
 def test_a_revisit_that_misses_one_of_a_pattern_still_joins_the_others(drone):

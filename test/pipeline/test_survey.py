@@ -72,9 +72,10 @@ def photo(tmp_path, write_photo):
 
 @pytest.fixture
 def video(tmp_path, write_video):
-    def write(name, frames=20, seed=0):
+    def write(name, frames=20, seed=0, black=0):
         images = np.random.default_rng(seed).integers(60, 120, (frames, 64, 64, 3), np.uint8)
         images[:, 24:40, 24:40] = CYAN[::-1]
+        images[:black] = 0
         (tmp_path / "card").mkdir(exist_ok=True)
         return write_video(tmp_path / "card" / name, images, fps=10)
 
@@ -222,6 +223,14 @@ def test_a_video_cut_later_replaces_one_cut_sooner_and_another_video_neither(sur
     _, stored = survey()
     cut, other = stored.findings
     assert (40 < cut.frames < 55, other.frames, len(stored.skipped)) == (True, 60, 1)
+
+
+def test_a_video_cut_at_once_is_no_copy_of_another_that_also_opens_in_black(survey, video):
+    path = video("a.mp4", frames=10, black=1)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
+    video("b.mp4", seed=1, black=1)
+    _, stored = survey()
+    assert (len(stored.findings), len(stored.skipped)) == (2, 1)
 
 
 def test_a_verdict_on_a_damaged_copy_is_kept(tmp_path, survey, video):
