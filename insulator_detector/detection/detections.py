@@ -1,5 +1,6 @@
 """What a detector finds, and the classes that it tells apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,6 +23,11 @@ INSULATOR_CLASSES = (
     ObjectClass("broken", "defect"),
     ObjectClass("flashover", "defect"),
 )
+
+
+def defect_mask(classes: Sequence[ObjectClass]) -> NDArray[np.bool_]:
+    """Tell, by class id, which classes are defects."""
+    return np.array([object_class.role == "defect" for object_class in classes])
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from insulator_detector.detection.backends.choice import choose_backend
 from insulator_detector.detection.budget import Budget
 from insulator_detector.detection.crops import whole_page
-from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.detections import Detections, defect_mask
 from insulator_detector.detection.loading import load_model
 from insulator_detector.detection.passes import NotANumberError, Passes
 from insulator_detector.detection.second_look import SecondLook, candidates
-from insulator_detector.detection.suppression import suppress
+from insulator_detector.detection.suppression import MIN_VOTE, suppress
 from insulator_detector.errors import BackendError, InputError
 
 MinScore = float | Mapping[str, float] | None
@@ -76,6 +76,7 @@ class Detector:
         # Of the latest call.
         self.timings = StageTimings()
         self._conventions = file.conventions
+        self._voting = defect_mask(self.classes) & file.conventions.defects_vote
         self._session = compiled.session
         self._looker = SecondLook(file.metadata)
         self._lock = threading.Lock()
@@ -114,7 +115,7 @@ class Detector:
         conventions, thresholds = self._conventions, self._thresholds
         with self._lock:
             started_s = time.perf_counter()
-            min_score = min(*thresholds, self._looker.min_score)
+            min_score = min(*thresholds, self._looker.min_score, MIN_VOTE)
             shapes = self.metadata.input_shapes
             passes = Passes(
                 shapes, self._session, image, min_score, antialias=conventions.antialias
@@ -135,6 +136,7 @@ class Detector:
                 thresholds,
                 max_iou=conventions.max_iou,
                 best_class_only=conventions.best_class_only,
+                voting=self._voting,
             )
             rest_s = time.perf_counter() - started_s - passes.preprocess_s - passes.inference_s
             self.timings = StageTimings(

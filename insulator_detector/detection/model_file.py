@@ -79,6 +79,7 @@ class Conventions:
     antialias: bool = True
     max_iou: float = MAX_IOU
     best_class_only: bool = False
+    defects_vote: bool = True
     second_look: bool = True
     """Whether "auto" takes one. Another trainer's model knows scales of its own."""
 

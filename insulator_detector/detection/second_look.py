@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from insulator_detector.detection.boxes import box_areas, box_overlaps, box_within
 from insulator_detector.detection.budget import Budget
 from insulator_detector.detection.crops import search_tiles, string_pages, whole_page
+from insulator_detector.detection.detections import defect_mask
 from insulator_detector.detection.model_file import ModelMetadata
 from insulator_detector.detection.passes import Passes, Sighting
 from insulator_detector.detection.suppression import suppress
@@ -34,7 +35,7 @@ class SecondLook:
     """Which views are taken depends on the frame, the budget and the model's own thresholds."""
 
     def __init__(self, metadata: ModelMetadata) -> None:
-        self._is_asset = np.array([each.role == "asset" for each in metadata.classes])
+        self._is_asset = ~defect_mask(metadata.classes)
         self._sure = np.where(self._is_asset, metadata.thresholds, np.inf).astype(np.float32)
         self._hints = HINT_SHARE * self._sure
         self.can_help = any(max(shape[:2]) >= MIN_INPUT_PX for shape in metadata.input_shapes)

@@ -21,7 +21,9 @@ from insulator_detector.errors import InputError
 
 # The defaults of Ultralytics' `predict`.
 _THRESHOLD = 0.25
-_CONVENTIONS = Conventions(antialias=False, max_iou=0.7, best_class_only=True, second_look=False)
+_CONVENTIONS = Conventions(
+    antialias=False, max_iou=0.7, best_class_only=True, defects_vote=False, second_look=False
+)
 _STRIDE = 32
 # Ultralytics pads a dynamic model's input to the next stride. These frames get the same shape.
 _ASPECTS = (9 / 16, 2 / 3, 3 / 4, 1)

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.budget import Budget
-from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.detections import Detections, defect_mask
 from insulator_detector.detection.detector import Detector
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.flight_scores import FlightScores
 from insulator_detector.evaluation.flights import FlightScorer, true_frame_from
 from insulator_detector.evaluation.frame_labels import FrameLabels
-from insulator_detector.evaluation.outcomes import defect_mask, unboxed_assets
+from insulator_detector.evaluation.outcomes import unboxed_assets
 from insulator_detector.evaluation.runs import MIN_SCORE
 from insulator_detector.evaluation.scores import Scores, compare, score
 from insulator_detector.frames.bags.reader import BagReader

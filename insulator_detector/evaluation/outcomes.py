@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_areas, box_ious, box_overlaps
-from insulator_detector.detection.detections import Detections, ObjectClass
+from insulator_detector.detection.detections import Detections, ObjectClass, defect_mask
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.metrics import assign
 
@@ -48,11 +48,6 @@ class Tally:
     def share(self) -> float:
         """Count over total; NaN when there was nothing to count."""
         return self.count / self.total if self.total else float("nan")
-
-
-def defect_mask(classes: Sequence[ObjectClass]) -> NDArray[np.bool_]:
-    """Tell, by class id, which classes are defects."""
-    return np.array([object_class.role == "defect" for object_class in classes])
 
 
 def is_healthy(image: LabelledImage, is_defect: NDArray[np.bool_]) -> bool:

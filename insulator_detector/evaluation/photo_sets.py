@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from insulator_detector.detection.detections import ObjectClass
+from insulator_detector.detection.detections import ObjectClass, defect_mask
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
 from insulator_detector.evaluation.datasets.dataset import split_name
 from insulator_detector.evaluation.datasets.files import photos_in
 from insulator_detector.evaluation.datasets.layouts import find_dataset
-from insulator_detector.evaluation.outcomes import defect_mask, unboxed_assets
+from insulator_detector.evaluation.outcomes import unboxed_assets
 from insulator_detector.frames.photos import PHOTO_SUFFIXES, photo_size
 
 _log = logging.getLogger(__name__)

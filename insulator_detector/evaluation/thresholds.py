@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from insulator_detector.detection.detections import Detections, ObjectClass
+from insulator_detector.detection.detections import Detections, ObjectClass, defect_mask
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.metrics import match_class
-from insulator_detector.evaluation.outcomes import BOX_IOU, DEFECT_IOU, defect_mask, is_healthy
+from insulator_detector.evaluation.outcomes import BOX_IOU, DEFECT_IOU, is_healthy
 
 STEPS = np.arange(5, 101) / 100
 MIN_TRUE_SHARE = 0.5

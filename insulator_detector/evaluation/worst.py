@@ -9,17 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
-from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.detections import Detections, defect_mask
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.figures import printable, render
-from insulator_detector.evaluation.outcomes import (
-    BOX_IOU,
-    DEFECT_IOU,
-    defect_mask,
-    labelled,
-    matched,
-    raised,
-)
+from insulator_detector.evaluation.outcomes import BOX_IOU, DEFECT_IOU, labelled, matched, raised
 from insulator_detector.evaluation.runs import Run, pooled
 from insulator_detector.frames.photos import read_photo
 

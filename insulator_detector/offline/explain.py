@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.detections import Detections, defect_mask
 from insulator_detector.detection.drawing import draw_detections
 from insulator_detector.detection.letterbox import best_shape, letterbox
 from insulator_detector.detection.suppression import suppress
@@ -51,10 +51,12 @@ def grad_cam(
     maps, logits = predictions.maps[-len(STRIDES) :], predictions.score_logits[0]
     boxes, scores = predictions.boxes_xyxy()[0].detach(), logits.sigmoid().detach()
 
-    explanations = {}
+    explanations, voting = {}, defect_mask(network.classes)
     for class_id, object_class in enumerate(network.classes):
         only_this = np.where(np.arange(scores.shape[1]) == class_id, min_score, np.inf)
-        found = suppress(boxes.numpy(), scores.numpy(), only_this.astype(np.float32), unscaled)
+        found = suppress(
+            boxes.numpy(), scores.numpy(), only_this.astype(np.float32), unscaled, voting=voting
+        )
         target = logits[scores[:, class_id] >= min_score, class_id].sum()
         gradients = torch.autograd.grad(target, maps, retain_graph=True)
         if not local:

@@ -45,3 +45,20 @@ def test_boxes_in_the_padding_or_of_nan_are_dropped():
     boxes = np.array([[0, 0, 9, 9], [0, 5, 50, 30], [np.nan] * 4], np.float32)
     found = suppress(boxes, np.full((3, 1), 0.5, np.float32), 0.5, Placement(0, 10, 40, 20, 80, 40))
     assert found.boxes_xyxy.tolist() == [[0, 0, 80, 40]]
+
+
+def test_a_defects_box_is_the_weighted_mean_of_its_candidates_and_a_strings_is_not():
+    boxes = np.array([[0, 0, 10, 10], [0, 0, 18, 10], [0, 0, 12, 10], [0, 0, 40, 10]], np.float32)
+    scores = np.array([[0.6] * 2, [0.2] * 2, [0.04] * 2, [0.3] * 2], np.float32)
+    found = suppress(boxes, scores, 0.1, voting=np.array([False, True]))
+    assert found.boxes_xyxy[found.class_ids == 0, 2].tolist() == [10, 40, 18]
+    np.testing.assert_allclose(found.boxes_xyxy[found.class_ids == 1, 2], [12, 40])
+
+
+@given(st.integers(0, 10**6), st.integers(0, 40), st.floats(0, 1, width=32))
+def test_a_threshold_only_takes_voted_boxes_away(seed, count, threshold):
+    random = np.random.default_rng(seed)
+    boxes = (random.uniform(0, 20, (count, 4)) + np.array([0, 0, 30, 30])).astype(np.float32)
+    scores = random.random((count, 2), np.float32) ** 4
+    every, some = (suppress(boxes, scores, each, voting=True) for each in (0.0, threshold))
+    np.testing.assert_array_equal(some.boxes_xyxy, every.boxes_xyxy[every.scores >= threshold])

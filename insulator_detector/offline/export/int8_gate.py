@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insulator_detector.detection.detections import ObjectClass
+from insulator_detector.detection.detections import ObjectClass, defect_mask
 from insulator_detector.detection.detector import Detector
 from insulator_detector.detection.letterbox import (
     PAD_GREY,
@@ -20,7 +20,7 @@ from insulator_detector.detection.letterbox import (
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import LabelledImage, load_dataset
 from insulator_detector.evaluation.metrics import average_precisions
-from insulator_detector.evaluation.outcomes import count_outcomes, defect_mask
+from insulator_detector.evaluation.outcomes import count_outcomes
 from insulator_detector.frames.photos import read_photo
 
 MAX_RECALL_LOSS = 0.03

@@ -5,11 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from insulator_detector.detection.detections import INSULATOR_CLASSES, ObjectClass, Role
+from insulator_detector.detection.detections import (
+    INSULATOR_CLASSES,
+    ObjectClass,
+    Role,
+    defect_mask,
+)
 from insulator_detector.errors import InputError
 from insulator_detector.evaluation.datasets import Dataset, LabelledImage
 from insulator_detector.evaluation.leaks import find_leaks
-from insulator_detector.evaluation.outcomes import defect_mask, labelled, unboxed_assets
+from insulator_detector.evaluation.outcomes import labelled, unboxed_assets
 
 from .recipe import Recipe, Source
 

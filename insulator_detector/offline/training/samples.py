@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from insulator_detector.detection.detections import INSULATOR_CLASSES
+from insulator_detector.detection.detections import INSULATOR_CLASSES, defect_mask
 from insulator_detector.evaluation.conditions import CONDITIONS
 from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.frames.photos import read_photo
@@ -52,7 +52,7 @@ class Batches(Dataset[Batch]):
     def __init__(self, data: TrainingData, recipe: Recipe) -> None:
         self._pools, self._recipe = data.pools, recipe
         self._ids = {each.name: index for index, each in enumerate(data.classes)}
-        self._is_defect = np.array([each.role == "defect" for each in data.classes])
+        self._is_defect = defect_mask(data.classes)
         self._longest_px = recipe.image_size * min(recipe.augmentation.max_scale, 1.5)
         self._backgrounds = [
             image

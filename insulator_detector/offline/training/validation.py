@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from insulator_detector.detection.detections import Detections
+from insulator_detector.detection.detections import Detections, defect_mask
 from insulator_detector.detection.letterbox import InputShape, letterbox
 from insulator_detector.detection.suppression import suppress
 from insulator_detector.evaluation.datasets import LabelledImage
@@ -37,5 +37,5 @@ def _detect(network: Network, image: LabelledImage, image_size: int) -> Detectio
     thresholds = [
         math.inf if c in image.unlabelled_ids else MIN_SCORE for c in range(scores.shape[1])
     ]
-    boxes = predictions.boxes_xyxy()[0, best]
-    return suppress(boxes.cpu().numpy(), scores[best].cpu().numpy(), thresholds, placement)
+    candidates = predictions.boxes_xyxy()[0, best].cpu().numpy(), scores[best].cpu().numpy()
+    return suppress(*candidates, thresholds, placement, voting=defect_mask(network.classes))
