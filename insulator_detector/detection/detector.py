@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -105,6 +105,11 @@ class Detector:
     def thresholds(self) -> dict[str, float]:
         """The threshold now in force for each class."""
         return dict(zip(self.class_names, self._thresholds, strict=True))
+
+    def assume_thresholds(self, thresholds: Sequence[float]) -> None:
+        """Go on as if the model file held these. Unlike `min_score`, they guide the second look."""
+        self.metadata = replace(self.metadata, thresholds=tuple(thresholds))
+        self._looker, self.min_score = SecondLook(self.metadata), self._min_score
 
     def detect(self, image: NDArray[np.uint8], budget: Budget | None = None) -> Detections:
         """Find objects in a (height, width, 3) uint8 BGR image. Concurrent calls take turns.

@@ -29,6 +29,7 @@ from insulator_detector.evaluation.runs import (
     Source,
     pooled,
     run,
+    run_choosing,
     store_figures,
     store_thresholds,
 )
@@ -170,8 +171,9 @@ def _enter(source: Source, datasets: Sequence[Dataset], split: str, request: Req
         clean = run(source, sets, healthy)
     else:
         _refuse_test_photos([*sets, *healthy])
-        clean = run(source, sets, healthy)
-        clean = clean.with_chosen_thresholds(request.false_alarm_rate, request.min_true_share)
+        clean = run_choosing(
+            source, sets, healthy, request.false_alarm_rate, request.min_true_share
+        )
         report["thresholds_chosen"] = {
             "false_alarm_rate": request.false_alarm_rate,
             "min_true_share": request.min_true_share,

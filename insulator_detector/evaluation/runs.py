@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-from insulator_detector.detection.detections import ObjectClass
+from insulator_detector.detection.detections import ObjectClass, defect_mask
 from insulator_detector.detection.detector import Detector
 from insulator_detector.detection.model_file import read_model, update_model
 from insulator_detector.errors import InputError
@@ -20,7 +20,7 @@ from insulator_detector.evaluation.datasets import LabelledImage
 from insulator_detector.evaluation.photo_sets import PhotoSet
 from insulator_detector.evaluation.prediction_files import read_predictions
 from insulator_detector.evaluation.scores import Scores, score
-from insulator_detector.evaluation.thresholds import MIN_TRUE_SHARE, Group, choose_thresholds
+from insulator_detector.evaluation.thresholds import Group, choose_thresholds
 from insulator_detector.frames.photos import read_photo
 from insulator_detector.frames.read_ahead import read_ahead
 
@@ -126,20 +126,6 @@ class Run:
         """The figures over all labelled sets together. Healthy photos stay out of them."""
         return self._score(pooled(self.sets))
 
-    def with_chosen_thresholds(
-        self, false_alarm_rate: float, min_true_share: float = MIN_TRUE_SHARE
-    ) -> "Run":
-        """Give the same run at the thresholds that `choose_thresholds` finds on it."""
-        chosen = choose_thresholds(
-            pooled(self.sets),
-            list(self.healthy.values()),
-            self.classes,
-            self.thresholds,
-            false_alarm_rate,
-            min_true_share,
-        )
-        return replace(self, thresholds=chosen)
-
     def to_json(self) -> dict[str, Any]:
         """Give the figures; for several sets, each one's too."""
         report = self.scores.to_json()
@@ -169,6 +155,31 @@ def run(
         {photos.name: source.predict(photos, condition) for photos in sets},
         {photos.name: source.predict(photos, condition) for photos in healthy},
     )
+
+
+def run_choosing(
+    source: Source,
+    sets: Sequence[PhotoSet],
+    healthy: Sequence[PhotoSet],
+    false_alarm_rate: float,
+    min_true_share: float,
+) -> Run:
+    """Give the run at the thresholds that `choose_thresholds` finds, which a model then keeps."""
+
+    def chosen(ran: Run) -> tuple[float, ...]:
+        groups = pooled(ran.sets), list(ran.healthy.values())
+        return choose_thresholds(
+            *groups, ran.classes, ran.thresholds, false_alarm_rate, min_true_share
+        )
+
+    ran = run(source, sets, healthy)
+    thresholds = chosen(ran)
+    if isinstance(source, DeployedModel):
+        # The assets' thresholds decide where the second look crops, and so which defects it sees.
+        source.detector.assume_thresholds(thresholds)
+        ran = run(source, sets, healthy)
+        thresholds = tuple(np.where(defect_mask(ran.classes), chosen(ran), thresholds).tolist())
+    return replace(ran, thresholds=thresholds)
 
 
 def pooled(*named_groups: Mapping[str, Group]) -> Group:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from typer.testing import CliRunner
@@ -13,9 +14,10 @@ from typer.testing import CliRunner
 from insulator_detector import Detector
 from insulator_detector.cli.app import app
 from insulator_detector.detection import model_file
-from insulator_detector.detection.model_file import read_model
+from insulator_detector.detection.model_file import read_model, update_model
 from insulator_detector.errors import InputError
 from insulator_detector.frames.photos import read_photo
+from insulator_detector.simulation.stills import render_still
 
 # The set lists its classes in another order than the model.
 YAML = "val: val\ntest: test\nnames: [flashover, insulator, broken]\n"
@@ -248,3 +250,29 @@ def test_a_leak_alone_fails_only_a_strict_audit(write, texture):
     assert len(json.loads(invoke("audit", root, "--json"))["leaks"]) == 1
     with pytest.raises(InputError, match="in two splits"):
         invoke("audit", root, "--strict")
+
+
+def test_written_thresholds_give_the_figures_that_their_choice_reported(write, tmp_path):
+    files = {"data.yaml": "val: val\nnames: [insulator, broken, flashover]\n"}
+    for index in range(5):
+        still = render_still(
+            np.random.default_rng(index),
+            1920,
+            1080,
+            disc_px=(30, 45),
+            healthy_share=float(index == 0),
+        )
+        files[f"val/{index}.jpg"] = Image.fromarray(still.image[..., ::-1])
+        files[f"val/{index}.txt"] = "".join(
+            f"{class_id} {(x1 + x2) / 2} {(y1 + y2) / 2} {x2 - x1} {y2 - y1}\n"
+            for class_id, (x1, y1, x2, y2) in zip(
+                still.class_ids, still.boxes_xyxy / ([1920, 1080] * 2), strict=True
+            )
+        )
+    model = tmp_path / "model.onnx"
+    shutil.copy(Detector("mobile-yolo", backend="onnxruntime", on_demand=True).model_path, model)
+    update_model(model, thresholds=(1.0, 0.5, 0.5))  # No string is sure, so the views differ.
+    command = "evaluate", write(files), "--model", model, "--backend", "onnxruntime", "--json"
+    choosing = json.loads(invoke(*command, "--false-alarm-rate", 0.5, "--write-thresholds"))
+    del choosing["thresholds_chosen"]
+    assert json.loads(invoke(*command)) == choosing

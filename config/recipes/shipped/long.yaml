@@ -1,4 +1,4 @@
-# The last and longest stage of all three models, under the teacher.
+# The longest stage of all three models, under the teacher.
 extends: mobile-yolo
 budget: {steps: 6800}
 phases:

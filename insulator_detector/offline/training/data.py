@@ -30,6 +30,7 @@ class Pool:
     set_aside: list[LabelledImage]
     labelled: tuple[bool, ...]
     share: float
+    enlarge: float
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,7 @@ def _pool(
         set_aside=set_aside,
         labelled=tuple(name not in unlabelled for name in names),
         share=(source.share or 0.0) if train else 0.0,
+        enlarge=source.enlarge,
     )
 
 

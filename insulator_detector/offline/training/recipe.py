@@ -108,6 +108,7 @@ class Source:
     share: float | None = _between(0.001, 1, None)
     unlabelled: tuple[str, ...] = ()
     set_aside: float = _between(0, 0.9, 0.0)
+    enlarge: float = _between(1, 8, 1.0)
 
 
 @dataclass(frozen=True)

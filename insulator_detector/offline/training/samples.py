@@ -120,6 +120,7 @@ class Batches(Dataset[Batch]):
             pool = self._pools[rng.choice(len(self._pools), p=[p.share for p in self._pools])]
             photo = self._photo(pool.train[rng.integers(len(pool.train))])
             scene = replace(photo, labelled=np.array(pool.labelled))
+            settings = replace(settings, max_scale=settings.max_scale * pool.enlarge)
             if rng.random() < settings.erase_disc:
                 scene = erase_disc(scene, self._ids["insulator"], self._ids["broken"], rng)
         view = random_view(scene, size_wh, self._recipe.image_size, self._is_defect, settings, rng)

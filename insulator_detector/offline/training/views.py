@@ -99,8 +99,10 @@ def _point_on_object(
         # A class first, so that one with many boxes to a photo does not crowd out the others.
         chosen = rng.choice(np.unique(scene.class_ids[defects]))
         candidates = candidates[scene.class_ids == chosen]
-    box = scene.boxes_xyxy[rng.choice(candidates)]
-    return np.asarray(box[:2] + rng.uniform(0.3, 0.7, 2) * (box[2:] - box[:2]))
+    index = rng.choice(candidates)
+    # The fittings at a string's ends look like missing discs, so views must reach them too.
+    box, margin = scene.boxes_xyxy[index], 0.3 if defects[index] else 0.0
+    return np.asarray(box[:2] + rng.uniform(margin, 1 - margin, 2) * (box[2:] - box[:2]))
 
 
 def _moved_boxes(
