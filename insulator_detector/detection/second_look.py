@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ SEARCH_PERIOD = 5
 MAX_PAGES = 64
 CLOSER = 1.4
 """A view with this many times the zoom of another overrules it."""
+DOUBT_POWER = 0.75
+"""A defect's score in an enlarged crop is divided by this power of the zoom."""
 MIN_INPUT_PX = 256
 """In a smaller input, the discs of a whole string cannot be told apart."""
 EDGE_PX = 3.0
@@ -62,7 +65,13 @@ class SecondLook:
         if budget and len(strings):
             strings = strings[np.argsort(-budget.waited_s(strings), kind="stable")]
         pages = string_pages(strings, passes.shapes, passes.frame_size, first.view.zoom, pages_left)
-        return self._merged(sightings + passes.run(pages, deadline_s), passes)
+        crops = [self._doubted(crop) for crop in passes.run(pages, deadline_s)]
+        return self._merged(sightings + crops, passes)
+
+    def _doubted(self, crop: Sighting) -> Sighting:
+        """Enlarging adds no detail, and most false alarms are the blur of a far, sound string."""
+        trust = np.where(self._is_asset, 1, max(crop.view.zoom, 1) ** -DOUBT_POWER)
+        return replace(crop, scores=crop.scores * trust.astype(np.float32))
 
     def _tiles(
         self, passes: Passes, first: Sighting, budget: Budget | None

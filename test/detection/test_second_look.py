@@ -176,3 +176,10 @@ def test_the_shipped_model_finds_more_at_range_and_its_crops_ignore_min_score():
 def test_an_unknown_mode_is_refused():
     with pytest.raises(InputError, match="second_look is 'off'"):
         Detector("fs-yolo", second_look="off")
+
+
+def test_a_defect_counts_for_less_in_an_enlarged_crop_and_its_string_does_not():
+    for length_px, enlarged in ((700, False), (240, True)):
+        found, _ = look(paint([(200, 200, 200 + length_px, 260)])[0])
+        assert found.class_ids.tolist() == [0, 1]
+        np.testing.assert_allclose(found.scores, [0.9, 0.535 if enlarged else 0.9], atol=0.01)
