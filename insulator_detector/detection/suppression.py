@@ -83,4 +83,6 @@ def _voted(
     weights = (box_ious(winners_xyxy, boxes_xyxy[voters]) > VOTE_IOU) * scores[voters]
     totals = weights.sum(axis=1, keepdims=True, dtype=np.float64)
     sums = np.einsum("wv,vs->ws", weights, boxes_xyxy[voters], dtype=np.float64)
-    return np.divide(sums, totals, out=winners_xyxy.astype(np.float64), where=totals > 0)
+    voted = winners_xyxy.astype(np.float64)
+    np.divide(sums, totals, out=voted, where=totals > 0)
+    return voted

@@ -23,7 +23,7 @@ class DynamicConv(nn.Module):
             padded.narrow(3, t // 3 * line + t % 3, height * line) * tap
             for t, tap in enumerate(taps.unbind(3))
         )
-        y: Tensor = sum(rest, first).flatten(1, 2).unflatten(2, (height, line))[..., :width]
+        y: Tensor = sum(rest, first).reshape(len(x), -1, height, line)[..., :width]
         return y.contiguous(memory_format=torch.channels_last)
 
 
