@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulator_detector.detection.boxes import box_ious
-from insulator_detector.detection.detections import Detections, ObjectClass
+from insulator_detector.detection.detections import Detections, ObjectClass, defect_mask
 from insulator_detector.inspection.association import Pairing
 from insulator_detector.inspection.confirmation import (
     count_look,
@@ -42,7 +42,7 @@ class Tracker:
     def __init__(
         self, classes: Sequence[ObjectClass], ids: Iterator[int], size: tuple[int, int]
     ) -> None:
-        self._is_defect = [each.role == "defect" for each in classes]
+        self._is_defect = defect_mask(classes).tolist()
         self._has_assets = not all(self._is_defect)
         self._ids = ids
         self._fusions = Fusions()

@@ -3,7 +3,7 @@
 import fnmatch
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -121,21 +121,18 @@ class Learner(LightningModule):
             [value for value in each.state_dict().values() if value.is_floating_point()]
             for each in (self.network, self.average)
         )
-        self._teach, self._predict = self._taught, self._forward
+        self._predict: Callable[[Tensor], tuple[Predictions, dict[str, Tensor]]] = self._forward
         if self.recipe.compile:
             # Each phase has one shape, and a graph for any shape would be slower.
-            compiled = torch.compile(dynamic=False)
-            self._teach, self._predict = compiled(self._taught), compiled(self._forward)
+            self._predict = torch.compile(self._forward, dynamic=False)
 
-    @torch.no_grad()
-    def _taught(self, images_bgr: Tensor) -> Predictions | None:
-        return self._teachers[0](network_input(images_bgr)) if self._teachers else None
-
-    def _forward(
-        self, images_bgr: Tensor, taught: Predictions | None
-    ) -> tuple[Predictions, dict[str, Tensor]]:
-        predictions = self.network(network_input(images_bgr))
-        losses = self.distiller(predictions, taught) if self.distiller else {}
+    def _forward(self, images_bgr: Tensor) -> tuple[Predictions, dict[str, Tensor]]:
+        images = network_input(images_bgr)
+        predictions, losses = self.network(images), {}
+        if self.distiller:
+            with torch.no_grad():
+                taught = self._teachers[0](images)
+            losses = self.distiller(predictions, taught)
         # Without the maps, a compiled graph has fewer outputs to take gradients for.
         return predictions._replace(maps=[]), losses
 
@@ -143,7 +140,7 @@ class Learner(LightningModule):
         rate = self._learning_rate()
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate * group["factor"]
-        predictions, losses = self._predict(batch.images_bgr, self._teach(batch.images_bgr))
+        predictions, losses = self._predict(batch.images_bgr)
         with torch.autocast(self.device.type, enabled=False):
             losses |= detection_losses(predictions, batch, self.recipe.loss)
         total = torch.stack(list(losses.values())).sum()
